@@ -1,0 +1,57 @@
+import { readFileSync, statSync } from "node:fs";
+import { parseAllDocuments } from "yaml";
+import type { z } from "zod";
+import { describeError, InputError } from "./errors";
+
+const MAX_FILE_BYTES = 5 * 1024 * 1024;
+const MAX_ALIASES = 10_000;
+
+/** A file that the user wrote, as text with no byte order mark and LF line ends. */
+export function readUserFile(path: string): string {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) throw new InputError(`${path}: no such file. Check the path.`);
+  if (stats.isDirectory()) throw new InputError(`${path}: this is a folder. Name the file in it.`);
+  if (stats.size > MAX_FILE_BYTES)
+    throw new InputError(`${path}: larger than the limit of 5 MB. Is it the right file?`);
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
+  } catch (error) {
+    throw new InputError(`${path}: ${describeError(error)}. It must be readable, and saved as UTF-8.`);
+  }
+}
+
+/** The non-empty documents of a YAML text. Errors give a position and never quote the text, which may be secret. */
+export function parseYamlDocuments(text: string, path: string): unknown[] {
+  const documents = parseAllDocuments(text, { merge: true, logLevel: "silent" }).map((document): unknown => {
+    const [fault] = document.errors;
+    if (fault) {
+      const cause = fault.code.toLowerCase().replaceAll("_", " ");
+      throw new InputError(`${path}:${fault.linePos?.[0].line ?? 1}: not valid YAML (${cause}). Correct that line.`);
+    }
+    try {
+      return document.toJS({ maxAliasCount: MAX_ALIASES }) as unknown;
+    } catch (error) {
+      throw new InputError(`${path}: ${describeError(error)}. Check its anchors and aliases.`);
+    }
+  });
+  return documents.filter((document) => document !== null);
+}
+
+export function parseYaml(text: string, path: string): unknown {
+  const documents = parseYamlDocuments(text, path);
+  if (documents.length === 0) throw new InputError(`${path}: the file is empty.`);
+  if (documents.length > 1) throw new InputError(`${path}: holds ${documents.length} YAML documents. Keep only one.`);
+  return documents[0];
+}
+
+/** Validates what a file held, and reports every faulty field at once. */
+export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, path: string): z.output<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw new InputError(...result.error.issues.map((issue) => `${path}: ${fieldPath(issue.path)}: ${issue.message}`));
+}
+
+export function fieldPath(path: PropertyKey[]): string {
+  const parts = path.map((part) => (typeof part === "number" ? `[${part}]` : `.${String(part)}`));
+  return parts.join("").replace(/^\./, "") || "top level";
+}

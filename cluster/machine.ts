@@ -1,0 +1,134 @@
+// What Paceline needs from a node's operating system, whichever it is.
+// Calls throw Unreachable or AccessDenied where those fit, and no message holds an address.
+
+export type Role = "controlplane" | "worker";
+export type MachineKind = "talos" | "flatcar";
+export type RebootMode = "default" | "powercycle";
+
+/** What a node should run. Flatcar has only a version. */
+export interface Target {
+  version: string;
+  image?: string;
+  /** Absent for an image that does not come from an image factory. */
+  schematic?: string;
+  /** Known only where the inventory spells the schematic out. Bare names, such as `iscsi-tools`. */
+  extensions?: string[];
+}
+
+export interface MachineFacts {
+  /** The name under which the machine registers with Kubernetes. */
+  nodeName: string;
+  role: Role;
+  version: string;
+  bootId: string;
+  schematic?: string;
+  /** Bare names, without the pseudo-extensions that Talos adds itself. */
+  extensions: string[];
+  secureBoot: boolean;
+  bootedWithUki: boolean;
+  /** The UKI that is running, where the node says. */
+  bootedEntry?: string;
+  /** Such as `metal`. */
+  platform: string;
+}
+
+export interface Service {
+  id: string;
+  /** In Talos's words: `Running`, `Finished`, `Waiting`, `Failed` and so on. */
+  state: string;
+  /** Absent when the service has no health check. */
+  healthy?: boolean;
+}
+
+export interface FileEntry {
+  /** Relative to the folder that was listed. */
+  path: string;
+  type: "file" | "directory" | "symlink" | "other";
+  size: number;
+  link?: string;
+}
+
+export interface InstallResult {
+  /** `refused`: the node certainly did nothing. `unknown`: the connection ended before any result came. */
+  outcome: "succeeded" | "failed" | "refused" | "unknown";
+  /** Which call was used, such as `legacy` or `lifecycle`. */
+  method: string;
+  /** The node goes on to reboot whatever the outcome, so it must not be told to. */
+  rebootsItself: boolean;
+  exitCode?: number;
+  /** The end of what the installer printed. */
+  output: string;
+}
+
+export interface InstallOptions {
+  rebootMode: RebootMode;
+  signal: AbortSignal;
+  onProgress(line: string): void;
+}
+
+/** Member IDs are 16 hex digits. */
+export interface EtcdMember {
+  id: string;
+  /** Empty for a member that has never started. */
+  name: string;
+  learner: boolean;
+}
+
+export interface EtcdStatus {
+  memberId: string;
+  /** Absent while there is no leader. */
+  leaderId?: string;
+  dbSize: number;
+  dbSizeInUse: number;
+  raftIndex: number;
+  raftAppliedIndex: number;
+  learner: boolean;
+  errors: string[];
+}
+
+export interface EtcdAlarm {
+  memberId: string;
+  alarm: "NOSPACE" | "CORRUPT";
+}
+
+/** The etcd member on one control-plane node. */
+export interface Etcd {
+  members(): Promise<EtcdMember[]>;
+  status(): Promise<EtcdStatus>;
+  alarms(): Promise<EtcdAlarm[]>;
+  /** In bytes: the configured quota, or etcd's default. */
+  quota(): Promise<number>;
+  /** The database, followed by its SHA-256. */
+  snapshot(signal: AbortSignal): AsyncIterable<Uint8Array>;
+  /** Does nothing on a member that does not lead. */
+  forfeitLeadership(): Promise<void>;
+  defragment(signal: AbortSignal): Promise<void>;
+  disarmAlarms(): Promise<void>;
+  removeMember(id: string): Promise<void>;
+}
+
+/** `install`, `reboot` and `rollback` are sent at most once: a lost reply is never a reason to send them again. */
+export interface Machine {
+  readonly kind: MachineKind;
+  readonly etcd: Etcd;
+  describe(): Promise<MachineFacts>;
+  /** Cheap, and gives up within a few seconds, so that it can be asked again and again during a reboot. */
+  bootId(): Promise<string>;
+  services(): Promise<Service[]>;
+  /** Undefined when there is no such file. */
+  readFile(path: string): Promise<Buffer | undefined>;
+  /** Undefined when there is no such folder. */
+  listFiles(path: string, options?: { recursive?: boolean }): Promise<FileEntry[] | undefined>;
+  /** The text of the node's configuration. It holds secrets. */
+  config(): Promise<string | undefined>;
+  /** What the next boot will run, where that can be told. `switches` says that it is not the running image. */
+  nextBoot(): Promise<{ version?: string; switches: boolean } | undefined>;
+  /** Whether the running image is the one that the node will keep. Flatcar falls back until its slot is marked good. */
+  bootConfirmed(): Promise<boolean>;
+  pull(target: Target, signal: AbortSignal): Promise<void>;
+  /** Throws only if the request was certainly not delivered. */
+  install(target: Target, options: InstallOptions): Promise<InstallResult>;
+  reboot(mode: RebootMode): Promise<void>;
+  /** Switches to the other boot slot and reboots. A toggle. False, with nothing done, if that slot is empty. */
+  rollback(): Promise<boolean>;
+}

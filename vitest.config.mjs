@@ -1,0 +1,14 @@
+import { defineConfig } from "vitest/config";
+
+// A lab is a whole control plane, so only one runs at a time.
+const withLab = { fileParallelism: false, testTimeout: 300_000, hookTimeout: 300_000 };
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 120_000 } },
+      { test: { name: "lab", include: ["test/rolls/**/*.test.ts"], ...withLab } },
+      { test: { name: "extended", include: ["test/extended/**/*.test.ts"], ...withLab } },
+    ],
+  },
+});
