@@ -24,7 +24,7 @@ export const version = z.string({ error: VERSION_HINT }).transform((text, contex
 export const nodeName = z.coerce.string().trim().toLowerCase().min(1);
 
 /** A list whose key may be empty and whose entries may be blank, as happens when YAML lines are commented out. */
-export function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+export function listOf<Item extends z.ZodType>(item: Item): z.ZodPrefault<z.ZodType<z.output<Item>[]>> {
   const tidy = (value: unknown): unknown => (Array.isArray(value) ? value.filter((v) => v !== null) : (value ?? []));
   return z.preprocess(tidy, z.array(item)).prefault([]);
 }

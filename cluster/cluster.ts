@@ -1,0 +1,26 @@
+import type { Member } from "./fleet";
+import type { Inventory } from "./inventory";
+import type { Kube } from "./kube/client";
+import type { Machine, MachineKind, Role } from "./machine";
+
+/** The machines of one operating system. */
+export interface Machines {
+  readonly kind: MachineKind;
+  /** For the preview, such as `Talos context "home"`. */
+  readonly via: string;
+  open(member: Member & { address: string }): Machine;
+  /** The members that the machines themselves know of, where they keep such a list. */
+  discover(): Promise<{ hostname: string; role: Role }[] | undefined>;
+  close(): void;
+}
+
+/** Everything that Paceline talks to. */
+export interface Cluster {
+  readonly kube: Kube;
+  readonly machines: Pick<Machines, "kind" | "via" | "discover">;
+  readonly inventory?: Inventory;
+  readonly members: Member[];
+  /** Throws, saying how to give one, for a node with no known address. */
+  machine(name: string): Machine;
+  close(): void;
+}

@@ -1,0 +1,214 @@
+// The Kubernetes objects that several parts read. Parsing drops every field that is not named here.
+import { z } from "zod";
+
+/** A list of objects on the API server. Declare each once, as a constant: caches are keyed by it. */
+export interface Kind<Item extends KubeObject = KubeObject> {
+  apiVersion: string;
+  plural: string;
+  schema: z.ZodType<Item>;
+  /** All namespaces when absent. */
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+export type ItemOf<K> = K extends Kind<infer Item> ? Item : never;
+
+export const stringMap = z.record(z.string(), z.string()).default({});
+
+export const metadata = z.object({
+  name: z.string(),
+  namespace: z.string().optional(),
+  uid: z.string().default(""),
+  resourceVersion: z.string().default(""),
+  generation: z.number().optional(),
+  creationTimestamp: z.string().nullish(),
+  deletionTimestamp: z.string().optional(),
+  labels: stringMap,
+  annotations: stringMap,
+  ownerReferences: z
+    .array(
+      z.object({
+        apiVersion: z.string(),
+        kind: z.string(),
+        name: z.string(),
+        uid: z.string(),
+        controller: z.boolean().optional(),
+      }),
+    )
+    .default([]),
+});
+
+export interface KubeObject {
+  metadata: z.infer<typeof metadata>;
+}
+
+export const conditions = z
+  .array(
+    z.object({
+      type: z.string(),
+      status: z.string(),
+      reason: z.string().optional(),
+      message: z.string().optional(),
+      lastTransitionTime: z.string().nullish(),
+    }),
+  )
+  .nullish()
+  .transform((list) => list ?? []);
+
+export function isTrue(list: z.infer<typeof conditions>, type: string): boolean {
+  return list.some((condition) => condition.type === type && condition.status === "True");
+}
+
+export const labelSelector = z.object({
+  matchLabels: stringMap,
+  matchExpressions: z
+    .array(z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).default([]) }))
+    .default([]),
+});
+
+export function kind<Shape extends z.ZodRawShape>(
+  apiVersion: string,
+  plural: string,
+  shape: Shape,
+): Kind<z.infer<z.ZodObject<Shape>> & KubeObject> {
+  return { apiVersion, plural, schema: z.intersection(z.object(shape), z.object({ metadata })) };
+}
+
+/** `namespace/name`. */
+export function nameOf({ metadata: { namespace, name } }: KubeObject): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function controllerOf(object: KubeObject): KubeObject["metadata"]["ownerReferences"][number] | undefined {
+  return object.metadata.ownerReferences.find((owner) => owner.controller);
+}
+
+export const namespaces = kind("v1", "namespaces", {});
+export const configMaps = kind("v1", "configmaps", { data: stringMap });
+export const daemonSets = kind("apps/v1", "daemonsets", {
+  spec: z.object({
+    template: z.object({
+      spec: z.object({
+        containers: z.array(
+          z.object({
+            image: z.string().default(""),
+            command: z.array(z.string()).default([]),
+            args: z.array(z.string()).default([]),
+            env: z.array(z.object({ name: z.string(), value: z.string().optional() })).default([]),
+          }),
+        ),
+      }),
+    }),
+  }),
+});
+
+export const nodes = kind("v1", "nodes", {
+  spec: z
+    .object({
+      unschedulable: z.boolean().default(false),
+      taints: z.array(z.object({ key: z.string(), effect: z.string() })).default([]),
+    })
+    .prefault({}),
+  status: z
+    .object({
+      conditions,
+      addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]),
+      nodeInfo: z
+        .object({
+          bootID: z.string().default(""),
+          osImage: z.string().default(""),
+          kubeletVersion: z.string().default(""),
+        })
+        .prefault({}),
+      volumesInUse: z.array(z.string()).default([]),
+    })
+    .prefault({}),
+});
+export type KubeNode = ItemOf<typeof nodes>;
+
+export const pods = kind("v1", "pods", {
+  spec: z.object({
+    nodeName: z.string().optional(),
+    priority: z.number().default(0),
+    terminationGracePeriodSeconds: z.number().default(30),
+    volumes: z
+      .array(
+        z.object({
+          name: z.string(),
+          persistentVolumeClaim: z.object({ claimName: z.string() }).optional(),
+          ephemeral: z.object({}).optional(),
+        }),
+      )
+      .default([]),
+  }),
+  status: z
+    .object({
+      phase: z.string().default("Pending"),
+      reason: z.string().optional(),
+      conditions,
+      containerStatuses: z
+        .array(
+          z.object({
+            state: z
+              .object({
+                waiting: z.object({ reason: z.string().optional(), message: z.string().optional() }).optional(),
+                terminated: z.object({ exitCode: z.number(), message: z.string().optional() }).optional(),
+              })
+              .prefault({}),
+          }),
+        )
+        .default([]),
+    })
+    .prefault({}),
+});
+export type Pod = ItemOf<typeof pods>;
+
+export const budgets = kind("policy/v1", "poddisruptionbudgets", {
+  spec: z.object({
+    selector: labelSelector.nullish(),
+    minAvailable: z.union([z.number(), z.string()]).optional(),
+    maxUnavailable: z.union([z.number(), z.string()]).optional(),
+    unhealthyPodEvictionPolicy: z.string().optional(),
+  }),
+  status: z
+    .object({
+      observedGeneration: z.number().default(0),
+      currentHealthy: z.number().default(0),
+      desiredHealthy: z.number().default(0),
+      disruptionsAllowed: z.number().default(0),
+      expectedPods: z.number().default(0),
+      conditions,
+    })
+    .prefault({}),
+});
+export type Budget = ItemOf<typeof budgets>;
+
+export const volumeAttachments = kind("storage.k8s.io/v1", "volumeattachments", {
+  spec: z.object({
+    attacher: z.string(),
+    nodeName: z.string(),
+    source: z.object({ persistentVolumeName: z.string().optional() }),
+  }),
+  status: z
+    .object({
+      attached: z.boolean().default(false),
+      attachError: z.object({ message: z.string().default("") }).optional(),
+    })
+    .prefault({}),
+});
+
+export const persistentVolumes = kind("v1", "persistentvolumes", {
+  spec: z.object({
+    claimRef: z.object({ namespace: z.string(), name: z.string() }).optional(),
+    csi: z.object({ driver: z.string(), volumeHandle: z.string() }).optional(),
+  }),
+});
+
+export function isReady(object: KubeNode | Pod): boolean {
+  return isTrue(object.status.conditions, "Ready") && !object.metadata.deletionTimestamp;
+}
+
+export function isFinished(pod: Pod): boolean {
+  return pod.status.phase === "Succeeded" || pod.status.phase === "Failed";
+}

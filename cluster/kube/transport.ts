@@ -1,0 +1,134 @@
+import type { IncomingMessage } from "node:http";
+import { request as httpRequest } from "node:http";
+import { Agent, request as httpsRequest, type RequestOptions } from "node:https";
+import { text } from "node:stream/consumers";
+import type { KubeConfig } from "@kubernetes/client-node";
+import { z } from "zod";
+import { AccessDenied, describeError, Unreachable } from "../errors";
+
+/** Long enough for a busy server, short enough to try again after an endpoint has silently moved. */
+const SILENCE_LIMIT_MS = 15_000;
+
+export interface Call {
+  method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  body?: unknown;
+  contentType?: string;
+  signal?: AbortSignal;
+  silenceLimitMs?: number;
+}
+
+/** The API server understood the request and turned it down. */
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly causes: string[] = [],
+  ) {
+    super(message);
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+const statusBody = z.object({
+  message: z.string(),
+  details: z.object({ causes: z.array(z.object({ message: z.string().default("") })).default([]) }).nullish(),
+});
+
+/** HTTP to the API server, with the kubeconfig's credentials. */
+export class Transport {
+  private readonly keptAlive = new Agent({ keepAlive: true });
+  private clockOffset = 0;
+
+  constructor(readonly config: KubeConfig) {}
+
+  /** The time by the cluster's clock, to within a second, whatever this computer's clock says. */
+  now(): Date {
+    return new Date(Date.now() + this.clockOffset);
+  }
+
+  /** Resolves with any response, whatever its status. */
+  async open(path: string, call: Call = {}): Promise<IncomingMessage> {
+    const cluster = this.config.getCurrentCluster();
+    const url = `${cluster?.server.replace(/\/$/, "")}${path}`;
+    const options: RequestOptions = { method: call.method ?? "GET", signal: call.signal, headers: {} };
+    await this.config.applyToHTTPSOptions(options).catch((error: unknown) => {
+      throw new AccessDenied(`the kubeconfig's credentials could not be loaded: ${describeError(error)}`);
+    });
+    const secure = url.startsWith("https:");
+    if (secure && !cluster?.proxyUrl) options.agent = this.keptAlive;
+    options.timeout = call.silenceLimitMs ?? SILENCE_LIMIT_MS;
+
+    return new Promise((resolve, reject) => {
+      const request = (secure ? httpsRequest : httpRequest)(url, options, (response) => {
+        this.readClock(response.headers.date);
+        resolve(response);
+      });
+      request.on("timeout", () => request.destroy(new Error("timed out")));
+      request.on("error", (error) => reject(this.explain(error)));
+      request.setHeader("content-type", call.contentType ?? "application/json");
+      request.end(call.body === undefined ? undefined : JSON.stringify(call.body));
+    });
+  }
+
+  /** The status and body of any response. */
+  async exchange(path: string, call?: Call): Promise<{ status: number; body: string }> {
+    const response = await this.open(path, call);
+    const body = await text(response).catch((error: unknown) => Promise.reject(this.explain(error)));
+    return { status: response.statusCode ?? 0, body };
+  }
+
+  /** The body of a successful response. */
+  async send(path: string, call?: Call): Promise<string> {
+    const { status, body } = await this.exchange(path, call);
+    if (status < 300) return body;
+    throw this.refusal(status, body);
+  }
+
+  close(): void {
+    this.keptAlive.destroy();
+  }
+
+  private refusal(status: number, body: string): Error {
+    const parsed = statusBody.safeParse(jsonOrNothing(body)).data;
+    const message = describeError(parsed?.message ?? `HTTP ${status}`);
+    const causes = parsed?.details?.causes.map((cause) => cause.message) ?? [];
+    const context = this.config.currentContext;
+    if (status === 401) {
+      return new AccessDenied(`Kubernetes rejects the credentials of context "${context}". Renew them if expired.`);
+    }
+    if (status === 403 && / cannot \w+ /.test(message)) {
+      return new AccessDenied(`${message}. Grant that verb, or use another context than "${context}".`);
+    }
+    if (status >= 500 || (status === 429 && causes.length === 0)) {
+      return new Unreachable(`the Kubernetes API is failing: ${message}`);
+    }
+    return new ApiError(status, message, causes);
+  }
+
+  private explain(error: unknown): Error {
+    const code = error instanceof Error && "code" in error ? String(error.code) : "";
+    if (/CERT|UNABLE_TO_VERIFY|UNKNOWN_CA/.test(code)) {
+      const context = this.config.currentContext;
+      return new AccessDenied(`TLS to the Kubernetes API failed (${code}). Renew the kubeconfig of "${context}".`);
+    }
+    return new Unreachable(`the Kubernetes API does not answer (${code || describeError(error)})`);
+  }
+
+  private readClock(header: string | undefined): void {
+    // The header has whole seconds. Move only when it contradicts the estimate, so that time does not jitter.
+    const earliest = Date.parse(header ?? "");
+    const estimate = this.now().getTime();
+    if (estimate < earliest || estimate > earliest + 5_000) this.clockOffset = earliest - Date.now();
+  }
+}
+
+function jsonOrNothing(body: string): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}

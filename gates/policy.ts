@@ -1,0 +1,26 @@
+import { z } from "zod";
+import { listOf, nodeName } from "../cluster/values";
+import { storePolicy } from "./stores/policy";
+
+const names = (what: string): z.ZodPrefault<z.ZodType<string[]>> => listOf(z.string().trim()).describe(what);
+
+/** What the operator has declared, as far as several gates need to know it. */
+export const policy = z.object({
+  parked: listOf(nodeName).describe(
+    "Nodes that are down or cordoned on purpose. They are left alone, and never count towards quorum or replicas.",
+  ),
+  outages: z
+    .strictObject({
+      controlPlane: z
+        .boolean()
+        .default(false)
+        .describe("Accept that etcd and the Kubernetes API stop during a reboot."),
+      volumes: names("Longhorn volumes, by name or as namespace/claim, that may be offline while their node is."),
+      budgets: names("Disruption budgets, as namespace/name, whose pods may be removed against them."),
+      pods: names("Pods with no controller, as namespace/name, that may be deleted for good."),
+    })
+    .prefault({})
+    .describe("Outages that you accept, by name. Without an entry here, each one blocks."),
+  ...storePolicy,
+});
+export type Policy = z.infer<typeof policy>;
