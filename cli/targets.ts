@@ -1,0 +1,76 @@
+import { Command, Help, Option } from "commander";
+import { InputError } from "../cluster/errors";
+import type { Inventory, InventoryNode } from "../cluster/inventory";
+import { groupBy, version } from "../cluster/values";
+import { readInventory } from "../stacks/inventory";
+
+const WIDTH = 100;
+
+interface Flags {
+  talconfig?: string;
+  talenv?: string[];
+  ansible?: string;
+  version?: string;
+  json?: boolean;
+}
+
+export function targetsCommand(fromStack: () => Promise<Inventory>): Command {
+  return new Command("targets")
+    .description("list the nodes, what each should run and where that came from")
+    .addOption(new Option("--talconfig <file>", "read this talconfig.yaml, not the stack's").conflicts("ansible"))
+    .option("--talenv <file...>", "take the talconfig's variables from these files, not from those beside it")
+    .option("--ansible <file>", "read this Ansible inventory, not the stack's")
+    .option("--version <version>", "the target version, in place of the file's")
+    .option("--json", "print JSON")
+    .action(async (flags: Flags) => {
+      const inventory = fromFlags(flags) ?? (await fromStack());
+      console.log(
+        flags.json ? JSON.stringify({ nodes: inventory.nodes.map(publicFields) }, null, 2) : table(inventory),
+      );
+    });
+}
+
+function fromFlags({ talconfig, talenv, ansible, version: typed }: Flags): Inventory | undefined {
+  if (talenv && !talconfig) throw new InputError("--talenv goes only with --talconfig.");
+  if (talconfig === undefined && ansible === undefined) {
+    if (typed === undefined) return undefined;
+    throw new InputError("--version goes with --talconfig or --ansible. For a stack, set paceline:version.");
+  }
+  const target = version.optional().safeParse(typed);
+  if (!target.success) throw new InputError(`--version: ${target.error.issues[0]?.message}`);
+  return readInventory({ talconfig, talenv, ansible }, { version: target.data });
+}
+
+function publicFields({ name, role, version, image, schematic, source, problem }: InventoryNode): object {
+  return { name, role, version: version ?? null, image: image ?? null, schematic: schematic ?? null, source, problem };
+}
+
+/** A factory's image is wider than the screen, so the rows refer to a numbered list. */
+function table({ nodes, kind }: Inventory): string {
+  const images = [...groupBy(nodes, (node) => node.image).keys()];
+  const rows = nodes.map((node) => [
+    node.name + (node.nameIsLabel ? " *" : ""),
+    node.role,
+    node.version ?? "none",
+    ...(kind === "talos" ? [node.image ? `[${images.indexOf(node.image) + 1}]` : "none"] : []),
+    node.source,
+  ]);
+  const problems = [...groupBy(nodes, (node) => node.problem)];
+  const paragraphs = [
+    columns([["NODE", "ROLE", "VERSION", ...(kind === "talos" ? ["IMAGE"] : []), "FROM"], ...rows]),
+    images.map((image, index) => `[${index + 1}] ${image.replace(/(?<=\/)(?=[0-9a-f]{64})/, "\n    ")}`).join("\n"),
+    nodes.some((node) => node.nameIsLabel) ? "* Only a label: the machine is matched to its node by address." : "",
+    ...problems.map(([problem, affected]) => wrap(`${affected.map((node) => node.name).join(", ")}: ${problem}`)),
+  ];
+  return paragraphs.filter(Boolean).join("\n\n");
+}
+
+function columns(rows: string[][]): string {
+  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
+  const line = (row: string[]): string => row.map((cell, column) => cell.padEnd(widths[column]!)).join("  ");
+  return rows.map((row) => line(row).trimEnd()).join("\n");
+}
+
+function wrap(text: string): string {
+  return new Help().boxWrap(text, WIDTH);
+}
