@@ -1,3 +1,4 @@
 import type { Gate } from "../gate";
+import { checksGate } from "./checks";
 
-export const customGates: Gate[] = [];
+export const customGates: Gate[] = [checksGate];
