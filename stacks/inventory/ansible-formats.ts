@@ -12,7 +12,9 @@ export function loadAnsible(file: string, problems: Problems): Groups {
     throw new InputError(`${file}: an encrypted file or a script is not read. ${EXPORT_HINT}`);
   const groups = new Groups(file);
   const firstLine = /^[ \t]*[^\s#;].*/m.exec(text)?.[0].trim() ?? "";
-  const isYaml = [".yaml", ".yml", ".json"].includes(extname(file)) || /^(---|\{|[\w"'-]+:(\s|$))/.test(firstLine);
+  const isYaml =
+    [".yaml", ".yml", ".json"].includes(extname(file).toLowerCase()) ||
+    /^(---|%YAML|\{|[\w"'-]+:(\s|$))/.test(firstLine);
   if (isYaml) readYaml(parseYaml(text, file), groups, problems);
   else readIni(text, groups, problems);
   return groups;
@@ -69,7 +71,7 @@ function readIni(text: string, groups: Groups, problems: Problems): void {
 }
 
 function readIniLine(line: string, kind: string, group: Group, groups: Groups, place: string): void {
-  if (line.startsWith("[") && line.endsWith("]"))
+  if (/^\[[^\]]*\]$/.test(line))
     throw new InputError(`${place}: write a section as [group], [group:vars] or [group:children].`);
   if (kind === "vars") return void Object.assign(group.variables, assignment(line, place));
   const [first = "", ...rest] = words(line, place);

@@ -1,7 +1,8 @@
 import { readdirSync, statSync } from "node:fs";
+import { isIP } from "node:net";
 import { dirname, extname, join } from "node:path";
 import { z } from "zod";
-import { InputError } from "../../cluster/errors";
+import { describeError, InputError } from "../../cluster/errors";
 import { parseYamlDocuments, readUserFile } from "../../cluster/files";
 import type { Group, Host, Variables } from "./ansible-groups";
 
@@ -29,9 +30,14 @@ export class VariableFiles {
   private load(folder: string, name: string): Variables[] {
     if (name.includes("/") || /^\.+$/.test(name)) return [];
     const base = join(dirname(this.inventory), folder, name);
-    const layers = this.loaded.get(base) ?? filesAt(base).flatMap((path) => readVariables(path, folder));
-    this.loaded.set(base, layers);
-    return layers;
+    try {
+      const layers = this.loaded.get(base) ?? filesAt(base).flatMap(readVariables);
+      this.loaded.set(base, layers);
+      return layers;
+    } catch (error) {
+      const message = describeError(error);
+      throw new InputError(isIP(name) ? message.replaceAll(name, "<address>") : message);
+    }
   }
 }
 
@@ -49,13 +55,11 @@ function filesAt(base: string): string[] {
   return [];
 }
 
-function readVariables(path: string, folder: string): Variables[] {
-  // A file of host_vars may be named after an address.
-  const shown = folder === "host_vars" ? path.replace(/(\d+\.){3}\d+|[0-9a-f]*(:[0-9a-f]*){2,}/i, "<address>") : path;
+function readVariables(path: string): Variables[] {
   const text = readUserFile(path);
   if (text.startsWith(VAULT)) return [];
-  const documents = z.array(z.record(z.string(), z.unknown())).safeParse(parseYamlDocuments(text, shown));
-  if (!documents.success) throw new InputError(`${shown}: write a map of variables.`);
+  const documents = z.array(z.record(z.string(), z.unknown())).safeParse(parseYamlDocuments(text, path));
+  if (!documents.success) throw new InputError(`${path}: write a map of variables.`);
   return documents.data;
 }
 

@@ -1,6 +1,6 @@
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { execaSync } from "execa";
 import { readUserFile } from "../../cluster/files";
 
 const DEFAULT_FILES = ["talenv.yaml", "talenv.sops.yaml", "talenv.yml", "talenv.sops.yml"];
@@ -55,10 +55,10 @@ class TalenvFile {
   /** Gives the reason if it fails. What sops prints is left out, since it can quote the file. */
   private decrypt(): string | undefined {
     const flags = ["--decrypt", "--input-type", "yaml", "--output-type", "yaml"];
-    const sops = execaSync("sops", [...flags, resolve(this.path)], { reject: false, timeout: SOPS_TIMEOUT });
-    if (sops.code === "ENOENT") return "sops is not on PATH. Install it.";
-    if (sops.exitCode === SOPS_NO_KEY) return "sops has no key that opens it. Give it one, as with SOPS_AGE_KEY_FILE.";
-    if (sops.failed) return `sops could not decrypt it. Run "sops --decrypt ${this.path}" to see why.`;
+    const sops = spawnSync("sops", [...flags, resolve(this.path)], { encoding: "utf8", timeout: SOPS_TIMEOUT });
+    if ((sops.error as NodeJS.ErrnoException | undefined)?.code === "ENOENT") return "sops is not on PATH. Install it.";
+    if (sops.status === SOPS_NO_KEY) return "sops has no key that opens it. Give it one, as with SOPS_AGE_KEY_FILE.";
+    if (sops.status !== 0) return `sops could not decrypt it. Run "sops --decrypt ${this.path}" to see why.`;
     this.content = parseDotenv(sops.stdout);
     return "it is still encrypted after sops has run. Encrypt it only once.";
   }
@@ -69,7 +69,7 @@ interface Dotenv {
   badLine?: number;
 }
 
-const FILLER = /\s+|#.*|---(?=\s|$)/y;
+const FILLER = /\s+|#.*|(?:---|\.\.\.)(?=\s|$)/y;
 const ASSIGNMENT =
   /(?:export[ \t]+)?([\p{L}\p{N}_.]+)[ \t]*[:=][ \t]*(?:"([^]*?)(?<!\\)"|'([^]*?)(?<!\\)'|(?!["'])(.*))/uy;
 
