@@ -41,6 +41,8 @@ export interface Subject {
   target?: Target;
   /** From the return phase on: its boot ID before the reboot. `paceline gate` may not know it. */
   bootIdBefore?: string;
+  /** From the return phase on: the version that a rollback would restore. */
+  versionBefore?: string;
   /** From the return phase on: when it came back, by the cluster's clock. */
   returnedAt?: Date;
 }
@@ -68,6 +70,10 @@ export interface Gate<Facts = unknown, Options = unknown> {
   /** Also its key under `gates` in the stack's config. */
   name: string;
   phases: Phase[];
+  /** Asked again between the drain and the reboot, as a pre gate with the drained node excused. */
+  guardsReboot?: boolean;
+  /** What it vouches for must stay well for `timeouts.settle` before the next node starts. */
+  settles?: boolean;
   /** Its settings, beside `off`. Every key has a default and a description. */
   options?: z.ZodObject & z.ZodType<Options>;
   /** Only reads. Undefined means that the cluster does not run what this gate is about. An error is never a pass. */

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { listOf, nodeName } from "../cluster/values";
+import { servicePolicy } from "./services/policy";
 import { storePolicy } from "./stores/policy";
 
 const names = (what: string): z.ZodPrefault<z.ZodType<string[]>> => listOf(z.string().trim()).describe(what);
@@ -22,5 +23,6 @@ export const policy = z.object({
     .prefault({})
     .describe("Outages that you accept, by name. Without an entry here, each one blocks."),
   ...storePolicy,
+  ...servicePolicy,
 });
 export type Policy = z.infer<typeof policy>;

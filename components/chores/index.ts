@@ -1,0 +1,3 @@
+import type { Chore } from "../step";
+
+export const chores: Chore[] = [];

@@ -1,0 +1,141 @@
+// The record of runs, as kept in the journal and in the `runs` output. Times are by the cluster's clock.
+import { z } from "zod";
+import { operationName, phase } from "../gates/gate";
+import { gateResult } from "../gates/verdicts";
+import { workloadCount } from "../gates/workloads";
+
+export const FORMAT = 1;
+
+export const target = z.object({
+  version: z.string(),
+  image: z.string().optional(),
+  schematic: z.string().optional(),
+  extensions: z.array(z.string()).optional(),
+});
+
+const observation = z.object({
+  version: z.string(),
+  schematic: z.string().optional(),
+  bootId: z.string(),
+  /** A short digest of each node-local store. */
+  fingerprints: z.record(z.string(), z.string()),
+});
+export type Observation = z.infer<typeof observation>;
+
+/** The call that changes the node. Its result stands beside the verdict, and never in its place. */
+const command = z.object({
+  call: z.enum(["install", "rollback", "reboot"]),
+  /** The run that sent it, and the boot to which it was sent. */
+  run: z.number(),
+  bootId: z.string(),
+  sentAt: z.string(),
+  rebootMode: z.enum(["default", "powercycle"]),
+  /** `unknown` from just before it is sent until its result comes. */
+  outcome: z.enum(["succeeded", "failed", "refused", "unknown"]),
+  rebootsItself: z.boolean().optional(),
+  method: z.string().optional(),
+  exitCode: z.number().optional(),
+  output: z.string().optional(),
+});
+export type NodeCommand = z.infer<typeof command>;
+
+const nodeStatus = z.enum(["running", "succeeded", "accepted with exception", "failed", "interrupted", "paused"]);
+
+/** One run's attempt on one node. */
+export const nodeRecord = z.object({
+  format: z.literal(FORMAT),
+  run: z.number(),
+  node: z.string(),
+  role: z.enum(["controlplane", "worker"]),
+  operation: operationName,
+  request: z.string().optional(),
+  status: nodeStatus,
+  startedAt: z.string(),
+  finishedAt: z.string().optional(),
+  /** The run whose unfinished attempt this one took over. */
+  resumes: z.number().optional(),
+  /** From just before the node is first disturbed until it is finished or put back. The next run resumes it. */
+  unfinished: z.boolean(),
+  /** Whether the node's image, boot or membership may be other than it was. */
+  changed: z.boolean(),
+  target: target.optional(),
+  /** What a rollback would restore. */
+  rollbackPlan: target.optional(),
+  before: observation.optional(),
+  after: observation.optional(),
+  returnedAt: z.string().optional(),
+  steps: z.array(z.object({ name: z.string(), startedAt: z.string(), finishedAt: z.string().optional() })),
+  gates: z.partialRecord(phase, z.array(gateResult)),
+  command: command.optional(),
+  exception: z.object({ store: z.string(), signature: z.string(), reason: z.string() }).optional(),
+  /** What was repaired on the node, and where the backup is. */
+  migrations: z.array(z.string()),
+  postconditions: z.array(z.object({ name: z.string(), held: z.boolean(), detail: z.string().optional() })),
+  failure: z.object({ step: z.string(), reason: z.string(), state: z.string() }).optional(),
+  /** Ready counts from before the drain. Dropped once they are met again. */
+  workloads: z.array(workloadCount).optional(),
+  /** What a chore or an operation must remember in order to finish or undo its work, under its own name. */
+  notes: z.record(z.string(), z.unknown()),
+});
+export type NodeRecord = z.infer<typeof nodeRecord>;
+
+export const shellResult = z.object({ name: z.string(), exitCode: z.number(), output: z.string() });
+export type ShellResult = z.infer<typeof shellResult>;
+
+export const runRecord = z.object({
+  format: z.literal(FORMAT),
+  number: z.number(),
+  /** As `project/stack`. */
+  stack: z.string(),
+  cluster: z.string(),
+  operation: operationName,
+  request: z.string().optional(),
+  status: z.enum(["running", "succeeded", "failed", "paused", "interrupted"]),
+  startedAt: z.string(),
+  /** The same moment by the operator's clock, which is the one that `pulumi stack history` shows. */
+  startedAtLocal: z.string(),
+  finishedAt: z.string().optional(),
+  digest: z.string(),
+  /** The approval that it ran under, and short digests of each piece of work that this covers. */
+  approval: z.object({ digest: z.string(), items: z.array(z.string()) }).optional(),
+  /** Each gate that was off, with the operator's reason. */
+  gatesOff: z.record(z.string(), z.string()),
+  snapshot: z.object({ path: z.string(), sha256: z.string(), bytes: z.number() }).optional(),
+  /** The operator's own commands. */
+  commands: z.array(shellResult),
+  /** Why it failed or paused. */
+  reason: z.string().optional(),
+  /** Nodes that still have work due. */
+  remaining: z.array(z.string()),
+  /** A line for each node, which stays when its full record is dropped. */
+  summary: z.array(
+    z.object({ node: z.string(), status: nodeStatus, from: z.string().optional(), to: z.string().optional() }),
+  ),
+  nodes: z.array(nodeRecord),
+});
+export type RunRecord = z.infer<typeof runRecord>;
+
+export function isSuccess(record: NodeRecord): boolean {
+  return record.status === "succeeded" || record.status === "accepted with exception";
+}
+
+export function summarise(nodes: NodeRecord[]): RunRecord["summary"] {
+  return nodes.map(({ node, status, before, after }) => ({ node, status, from: before?.version, to: after?.version }));
+}
+
+/** Each node's latest record among those that `counts` accepts, oldest first. */
+export function latestByNode(
+  runs: RunRecord[],
+  counts: (record: NodeRecord) => boolean = () => true,
+): Map<string, NodeRecord> {
+  const latest = new Map<string, NodeRecord>();
+  for (const record of runs.flatMap((run) => run.nodes).filter(counts)) {
+    latest.delete(record.node);
+    latest.set(record.node, record);
+  }
+  return latest;
+}
+
+export function unfinishedAttempts(runs: RunRecord[]): Map<string, NodeRecord> {
+  return new Map([...latestByNode(runs)].filter(([, record]) => record.unfinished));
+}

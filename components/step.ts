@@ -1,0 +1,129 @@
+// The contracts between the roll, its operations, their steps and the chores around a node.
+import { z } from "zod";
+import type { Cluster } from "../cluster/cluster";
+import type { Finding, OperationName, Phase, Turn } from "../gates/gate";
+import type { Look } from "../gates/look";
+import type { GateChoice } from "../gates/verdicts";
+import { type NodeRecord, type RunRecord, target } from "./record";
+import type { Settings } from "./settings";
+import type { Condition, WaitOptions } from "./waiting";
+
+/** What a run has to do to one node. */
+export const work = z.object({
+  node: z.string(),
+  role: z.enum(["controlplane", "worker"]),
+  /** False for a node that is already as it should be. */
+  due: z.boolean(),
+  /** For the preview, such as `v1.13.7 -> v1.13.9`. */
+  summary: z.string(),
+  /** The version that it runs now, where it answered. */
+  from: z.string().optional(),
+  target: target.optional(),
+  /** Its own trouble is what the run is there to end. See `Turn.excused`. */
+  excused: z.boolean().optional(),
+  /** The work is on the cluster as a whole, and `node` is only a label. */
+  wholeCluster: z.boolean().optional(),
+});
+export type Work = z.infer<typeof work>;
+
+/** A run in progress, as its steps see it. */
+export interface Run {
+  readonly cluster: Cluster;
+  readonly settings: Settings;
+  readonly gates: GateChoice;
+  readonly record: RunRecord;
+  /** Earlier runs, oldest first. */
+  readonly history: RunRecord[];
+  /** The nodes with work due, in order. */
+  readonly work: Work[];
+  /** Fires on Ctrl-C, and when the engine or the Lease is lost. While cleaning up it is a short deadline instead. */
+  readonly signal: AbortSignal;
+  /** Shown live on the step's row. */
+  status(text: string): void;
+  /** Stays in the output. */
+  warn(text: string): void;
+  /** Throws GaveUp at the deadline. An Unreachable thrown by the condition only prolongs the wait. */
+  until(timeout: number, condition: Condition, options?: WaitOptions): Promise<void>;
+  /** Repeats a call that is safe to repeat until it is answered, by default for as long as `timeouts.boot`. */
+  insist<Result>(call: () => Promise<Result>, timeout?: number): Promise<Result>;
+  /** Throws unless this run still holds the lock and has not been cancelled. Call it just before a disruption. */
+  confirmLock(): Promise<void>;
+}
+
+/** A run's work on one node. */
+export interface Attempt {
+  readonly work: Work;
+  readonly record: NodeRecord;
+  /** Writes the record to the journal. Intent is written before the act, and its result after. */
+  save(): Promise<void>;
+  /** The question for the gates about this node, as things stand. */
+  turn(phase: Phase): Turn;
+  /** Records a postcondition, and throws `detail` if it does not hold. */
+  require(name: string, held: boolean, detail?: string): void;
+}
+
+/** Looks before it acts, so that it is safe to run again. It fails by throwing. */
+export interface Step {
+  /** The type of its row, such as `Drain`. */
+  name: string;
+  perform(run: Run, attempt: Attempt): Promise<void>;
+}
+
+/** One of the operator's own commands, run by `@pulumi/command`. If it fails, so does the attempt. */
+export interface ShellStep {
+  name: string;
+  command: string;
+  /** Goes into the stack's state, so it must hold no secret and no address. */
+  environment?: Record<string, string>;
+  /** Keeps its output off the terminal. */
+  quiet?: boolean;
+}
+
+/** Thrown by a step for a clean stop between nodes. */
+export class Pause extends Error {}
+
+export interface Survey {
+  look: Look;
+  settings: Settings;
+  history: RunRecord[];
+  /** The target that the config gives a node in place of the inventory's, if any. */
+  overrides: Record<string, z.infer<typeof target>>;
+}
+
+export interface Operation {
+  name: OperationName;
+  /** The type of a node's row, such as `NodeUpgrade`. */
+  rowType: string;
+  /** Only reads. Lists the selected nodes in order, with whatever it alone can see is wrong. */
+  plan(survey: Survey): Promise<{ work: Work[]; findings: Finding[] }>;
+  /** Under the lock, before the first node. */
+  prepare?(run: Run): Promise<void>;
+  /** The same list whether or not the work is due, so that resource names are stable. */
+  steps(settings: Settings, work: Work): (Step | ShellStep)[];
+  /** The operator's command to run when an attempt has failed. */
+  afterFailure?(settings: Settings, work: Work): ShellStep | undefined;
+  /** After a failed attempt, whatever it had reached. Must be safe to run twice. */
+  cleanUp?(run: Run, attempt: Attempt): Promise<void>;
+}
+
+export type RunEvent =
+  | { type: "started" | "finished"; run: RunRecord }
+  | { type: "node-finished" | "node-failed"; run: RunRecord; node: NodeRecord };
+
+/** Something that a careful operator does around a reboot. Every part must be safe to run again. */
+export interface Chore {
+  /** Also its key in `NodeRecord.notes`, which a resumed attempt inherits. */
+  name: string;
+  /** At the start of a run: undo what an interrupted one left, other than for nodes that will now resume. */
+  adopt?(run: Run): Promise<void>;
+  beforeDrain?(run: Run, attempt: Attempt): Promise<void>;
+  afterDrain?(run: Run, attempt: Attempt): Promise<void>;
+  beforeReboot?(run: Run, attempt: Attempt): Promise<void>;
+  afterUncordon?(run: Run, attempt: Attempt): Promise<void>;
+  /** On each look while the run waits for pods to leave or for gates to clear. Must be cheap when idle. */
+  tend?(run: Run, look: Look): Promise<void>;
+  /** When the node is done, or its attempt has failed. */
+  release?(run: Run, attempt: Attempt): Promise<void>;
+  /** Must not throw. */
+  notify?(run: Run, event: RunEvent): Promise<void>;
+}

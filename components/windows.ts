@@ -1,0 +1,42 @@
+import { CronExpressionParser } from "cron-parser";
+import { z } from "zod";
+import { duration } from "../cluster/values";
+
+function succeeds(attempt: () => unknown): boolean {
+  try {
+    attempt();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export const maintenanceWindow = z.strictObject({
+  start: z
+    .string()
+    .trim()
+    .refine(
+      (cron) => /^(@\w+|\S+(\s+\S+){4})$/.test(cron) && succeeds(() => CronExpressionParser.parse(cron).next()),
+      'write a cron expression of five fields, such as "0 2 * * 6"',
+    )
+    .describe("When it opens, as a cron expression."),
+  duration: duration.describe("How long it stays open."),
+  timezone: z
+    .string()
+    .refine((timeZone) => succeeds(() => Intl.DateTimeFormat("en", { timeZone })), "name a zone, such as Europe/Paris")
+    .default("UTC")
+    .describe("The time zone of `start`."),
+});
+type MaintenanceWindow = z.infer<typeof maintenanceWindow>;
+
+/** When the next window opens. Undefined while one is open, or if there are none. */
+export function closedUntil(windows: MaintenanceWindow[], now: Date): Date | undefined {
+  // The first start after (now - duration) is either in the past, so that its window is open, or the next one.
+  const starts = windows.map(({ start, duration: length, timezone }) =>
+    CronExpressionParser.parse(start, { currentDate: now.getTime() - length, tz: timezone })
+      .next()
+      .getTime(),
+  );
+  const earliest = Math.min(...starts);
+  return windows.length > 0 && earliest > now.getTime() ? new Date(earliest) : undefined;
+}

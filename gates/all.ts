@@ -1,0 +1,60 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { describeError, InputError } from "../cluster/errors";
+import { validate } from "../cluster/files";
+import { listOf } from "../cluster/values";
+import { coreGates } from "./core";
+import { customGates } from "./custom";
+import { dataGates } from "./data";
+import { type Gate, phase } from "./gate";
+import { serviceGates } from "./services";
+
+export const builtInGates: Gate[] = [...coreGates, ...dataGates, ...serviceGates, ...customGates];
+
+const off = z
+  .string({ error: "give the reason for turning this gate off; it goes in the record" })
+  .trim()
+  .min(1, "give the reason for turning this gate off; it goes in the record")
+  .optional()
+  .describe("Turns the gate off. The value is your reason, which goes in the record.");
+
+function settingsOf(gate: Gate): z.ZodType<{ off?: string }> {
+  const schema = (gate.options ?? z.object({})).safeExtend({ off }).strict();
+  return z.preprocess((value) => value ?? {}, schema).prefault({});
+}
+
+export const gateSettings = {
+  gates: z
+    .strictObject(Object.fromEntries(builtInGates.map((gate) => [gate.name, settingsOf(gate)])))
+    .prefault({})
+    .describe("Settings for each gate. All are on by default for whatever the cluster runs."),
+  gateModules: listOf(z.string()).describe("Paths of JavaScript modules whose default export is a gate of your own."),
+};
+
+const callable = z.custom<never>((value) => typeof value === "function", "must be a function");
+const userGate = z.object({ name: z.string(), phases: z.array(phase).min(1), read: callable, judge: callable });
+
+export async function loadGates(modulePaths: string[]): Promise<Gate[]> {
+  const gates = [...builtInGates];
+  for (const path of modulePaths) {
+    const gate = await importDefault(path);
+    const { name } = validate(userGate, gate, path);
+    if (gates.some((other) => other.name === name))
+      throw new InputError(`${path}: name: "${name}" is taken. Rename it.`);
+    gates.push(gate as Gate);
+  }
+  return gates;
+}
+
+async function importDefault(path: string): Promise<unknown> {
+  const withDefault = z.object({ default: z.looseObject({}) });
+  try {
+    const { default: exported } = (await import(resolve(path))) as { default: unknown };
+    // TypeScript's CommonJS output nests its default export one level down.
+    return withDefault.safeParse(exported).success ? (exported as { default: unknown }).default : exported;
+  } catch (error) {
+    throw new InputError(
+      `${path}: could not be loaded: ${describeError(error)}. Give the path of a JavaScript module.`,
+    );
+  }
+}

@@ -1,0 +1,57 @@
+import { z } from "zod";
+import { redact } from "../cluster/privacy";
+import { couldNotRead, type Finding, finding, type Gate, type Turn } from "./gate";
+import type { Look } from "./look";
+
+export const gateResult = z.object({
+  gate: z.string(),
+  verdict: z.enum(["pass", "warn", "wait", "block"]),
+  findings: z.array(finding),
+});
+export type GateResult = z.infer<typeof gateResult>;
+
+export interface GateChoice {
+  gates: Gate[];
+  settings: Record<string, { off?: string }>;
+  /** Gates that applied earlier in this run. What they read cannot have gone away, so finding nothing is no pass. */
+  expected?: string[];
+}
+
+/** Asks every gate of the turn's phase. A gate about something that the cluster does not run gives no result. */
+export async function askGates(choice: GateChoice, look: Look, turn: Turn): Promise<GateResult[]> {
+  const asked = choice.gates.filter((gate) => gate.phases.includes(turn.phase) && !choice.settings[gate.name]?.off);
+  const results = await Promise.all(
+    asked.map(async (gate) => {
+      const findings = await ask(gate, choice, look, turn);
+      return findings ? [resultOf(gate.name, findings)] : [];
+    }),
+  );
+  return results.flat();
+}
+
+async function ask(gate: Gate, choice: GateChoice, look: Look, turn: Turn): Promise<Finding[] | undefined> {
+  const options = choice.settings[gate.name] ?? {};
+  try {
+    const facts = await gate.read(look, turn, options);
+    if (facts !== undefined) return z.array(finding).parse(gate.judge(facts, turn, options));
+    if (gate.settles && choice.expected?.includes(gate.name)) throw new Error("its resources are no longer served");
+    return undefined;
+  } catch (error) {
+    return [couldNotRead(`what the ${gate.name} gate needs`, error, turn)];
+  }
+}
+
+export function resultOf(gate: string, findings: Finding[]): GateResult {
+  const worst = (["block", "wait", "warn"] as const).find((verdict) => findings.some((f) => f.verdict === verdict));
+  return { gate, verdict: worst ?? "pass", findings: findings.map((f) => ({ ...f, found: redact(f.found) })) };
+}
+
+export function findingsWith(verdict: Finding["verdict"], results: GateResult[]): (Finding & { gate: string })[] {
+  return results.flatMap(({ gate, findings }) =>
+    findings.filter((f) => f.verdict === verdict).map((f) => ({ ...f, gate })),
+  );
+}
+
+export function describeFinding({ gate, found, fix }: Finding & { gate: string }): string {
+  return `${gate}: ${found}${fix ? `\n  fix: ${fix.replaceAll("\n", "\n  ")}` : ""}`;
+}

@@ -1,0 +1,74 @@
+// Whether the workloads that had pods on a node are as well as they were before its drain.
+import { z } from "zod";
+import { controllerOf, isFinished, isReady, kind, nameOf, type Pod, pods } from "../cluster/kube/kinds";
+import { groupBy } from "../cluster/values";
+import type { Finding } from "./gate";
+import type { Look } from "./look";
+
+/** `workload` reads like `Deployment shop/web`. */
+export const workloadCount = z.object({ workload: z.string(), ready: z.number() });
+export type WorkloadCount = z.infer<typeof workloadCount>;
+
+const scaled = z.object({ replicas: z.number().default(1) });
+const scalable = {
+  Deployment: kind("apps/v1", "deployments", { spec: scaled }),
+  StatefulSet: kind("apps/v1", "statefulsets", { spec: scaled }),
+};
+const daemonSetSizes = kind("apps/v1", "daemonsets", { status: z.object({ desiredNumberScheduled: z.number() }) });
+
+export interface WorkloadFacts {
+  pods: Pod[];
+  /** How many pods each Deployment, StatefulSet and DaemonSet wants now. */
+  wanted: Map<string, number>;
+}
+
+function workloadOf(pod: Pod): string | undefined {
+  const owner = controllerOf(pod);
+  if (!owner || owner.kind === "Job" || isFinished(pod)) return undefined;
+  // Counted by Deployment, since a rollout in the meantime replaces the ReplicaSet.
+  const suffix = `-${pod.metadata.labels["pod-template-hash"]}`;
+  const isDeployed = owner.kind === "ReplicaSet" && owner.name.endsWith(suffix);
+  const [type, name] = isDeployed ? ["Deployment", owner.name.slice(0, -suffix.length)] : [owner.kind, owner.name];
+  const isBuiltIn = owner.apiVersion === "apps/v1" || owner.apiVersion === "v1";
+  return `${isBuiltIn ? type : `${type}.${owner.apiVersion.split("/")[0]}`} ${pod.metadata.namespace}/${name}`;
+}
+
+export function countWorkloads(allPods: Pod[], node: string): WorkloadCount[] {
+  return [...groupBy(allPods, workloadOf)]
+    .filter(([, members]) => members.some((pod) => pod.spec.nodeName === node))
+    .map(([workload, members]) => ({ workload, ready: members.filter(isSteady).length }));
+}
+
+/** A crash-looping pod with no readiness probe is Ready for a moment after each restart. */
+function isSteady(pod: Pod): boolean {
+  return isReady(pod) && !pod.status.containerStatuses.some(({ state }) => state.waiting);
+}
+
+export async function readWorkloads(look: Look): Promise<WorkloadFacts> {
+  const wanted = new Map<string, number>();
+  for (const [type, listed] of Object.entries(scalable)) {
+    for (const item of await look.list(listed)) wanted.set(`${type} ${nameOf(item)}`, item.spec.replicas);
+  }
+  for (const item of await look.list(daemonSetSizes)) {
+    wanted.set(`DaemonSet ${nameOf(item)}`, item.status.desiredNumberScheduled);
+  }
+  return { pods: await look.list(pods), wanted };
+}
+
+export function judgeWorkloads(facts: WorkloadFacts, before: WorkloadCount[]): Finding[] {
+  const now = groupBy(facts.pods, workloadOf);
+  return before.flatMap(({ workload, ready: readyBefore }): Finding[] => {
+    const members = now.get(workload) ?? [];
+    const ready = members.filter(isReady).length;
+    const wanted = facts.wanted.get(workload);
+    // Where its size cannot be read, a workload with no pods at all may have been removed, or be a one-off task.
+    if (wanted === undefined && members.length === 0) {
+      return [{ verdict: "warn", found: `${workload} has no pods any more` }];
+    }
+    if (ready < Math.min(readyBefore, wanted ?? readyBefore)) {
+      return [{ verdict: "wait", found: `${workload} has ${ready} ready, and had ${readyBefore}` }];
+    }
+    if (ready >= (wanted ?? members.length) || ready > readyBefore) return [];
+    return [{ verdict: "warn", found: `${workload} has pods that are not ready, as it had before the drain` }];
+  });
+}
