@@ -1,0 +1,54 @@
+import { status, type StatusObject } from "@grpc/grpc-js";
+import { AccessDenied, Unreachable } from "../errors";
+import { withoutAddresses } from "./addresses";
+import { NEW_CREDENTIALS } from "./talosconfig";
+
+/** The node itself answered with an error. */
+export class TalosError extends Error {
+  constructor(
+    text: string,
+    readonly code: status = status.UNKNOWN,
+  ) {
+    super(withoutAddresses(text));
+  }
+}
+
+export const NO_ANSWER_IN_TIME = "no answer in time";
+
+const UNTRUSTED = /SELF_SIGNED|UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|CERT_SIGNATURE_FAILURE/;
+
+/** Goes by the error's code, since its text names addresses. */
+export function connectionFailure({ code = "" }: NodeJS.ErrnoException, origin: string): Error {
+  if (UNTRUSTED.test(code)) {
+    return new AccessDenied(
+      `${origin}: the endpoint's certificate is not signed by this context's ca, so the context is for another ` +
+        `cluster, or older than a CA rotation. Choose the right one with talosconfig.context, or renew it.`,
+    );
+  }
+  if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
+    return new AccessDenied(
+      `${origin}: the endpoint's certificate is not valid for the address under endpoints. ` +
+        `Use the node's own address there, or add this one to machine.certSANs.`,
+    );
+  }
+  return new Unreachable(code === "ABORT_ERR" ? NO_ANSWER_IN_TIME : `cannot connect (${code})`);
+}
+
+// INTERNAL is also what a stream that was cut, here or at the proxying endpoint, ends with.
+const NO_ANSWER = [status.UNAVAILABLE, status.INTERNAL];
+
+export function callFailure({ code, details }: StatusObject, origin: string): Error {
+  if (code === status.DEADLINE_EXCEEDED || code === status.CANCELLED) return new Unreachable(NO_ANSWER_IN_TIME);
+  if (code === status.UNAVAILABLE && /SSL routines.*alert (unknown ca|.*certificate)/.test(details)) {
+    return new AccessDenied(`${origin}: the endpoint refused the client certificate. ${NEW_CREDENTIALS}`);
+  }
+  if (NO_ANSWER.includes(code)) return new Unreachable(withoutAddresses(details));
+  if (code !== status.PERMISSION_DENIED) return new TalosError(details, code);
+  if (details === "no request forwarding") {
+    return new AccessDenied(
+      `${origin}: the endpoint is a worker, which passes no calls on to other nodes. ` +
+        `Name the control-plane nodes with \`talosctl config endpoint\`.`,
+    );
+  }
+  return new AccessDenied(`${origin}: Talos refused the call (${withoutAddresses(details)}). ${NEW_CREDENTIALS}`);
+}

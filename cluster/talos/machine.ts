@@ -1,0 +1,155 @@
+import semver from "semver";
+import { InputError, Unreachable } from "../errors";
+import type {
+  Etcd,
+  FileEntry,
+  InstallOptions,
+  InstallResult,
+  Machine,
+  MachineFacts,
+  RebootMode,
+  Service,
+  Target,
+} from "../machine";
+import { api, REBOOT_MODES } from "./api";
+import { TalosEtcd } from "./etcd";
+import { TalosError } from "./failures";
+import { listFiles, readFile } from "./files";
+import { legacyUpgrade } from "./legacy-upgrade";
+import { IMAGE_STORE, INSTALL_TIMEOUT, lifecycleUpgrade, pullImage } from "./lifecycle-upgrade";
+import { findResource, getResource, listResources, readMachineConfig, resources } from "./resources";
+import { collect, type NodeApi, type Route } from "./router";
+
+const BOOT_ID_TIMEOUT = 4_000;
+const PSEUDO_EXTENSIONS = ["schematic", "modules.dep"];
+const DEFAULT_ENTRY = "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f";
+const EFI_ATTRIBUTE_BYTES = 4;
+const NO_OTHER_SLOT = /previous UKI not found|cannot rollback to/;
+
+export class TalosMachine implements Machine {
+  readonly kind = "talos";
+  readonly etcd: Etcd;
+
+  constructor(private readonly node: NodeApi) {
+    this.etcd = new TalosEtcd(node);
+  }
+
+  async describe(): Promise<MachineFacts> {
+    const { node } = this;
+    const bootId = await this.bootId();
+    const [{ version, platform }, { nodename }, role, security, booted, extensions] = await Promise.all([
+      node.read(api.version),
+      getResource(node, resources.nodeName),
+      getResource(node, resources.role),
+      getResource(node, resources.security),
+      findResource(node, resources.bootedEntry),
+      listResources(node, resources.extensions),
+    ]);
+    if ((await this.bootId()) !== bootId) throw new Unreachable("The node rebooted while it was being read.");
+
+    return {
+      nodeName: nodename,
+      role,
+      version: version.tag,
+      bootId,
+      schematic: extensions.find(({ metadata }) => metadata.name === "schematic")?.metadata.version,
+      extensions: extensions.map(({ metadata }) => metadata.name).filter((name) => !PSEUDO_EXTENSIONS.includes(name)),
+      secureBoot: security.secureBoot,
+      bootedWithUki: security.bootedWithUKI,
+      bootedEntry: booted?.bootedEntry || undefined,
+      platform: platform?.name ?? "metal",
+    };
+  }
+
+  async bootId(): Promise<string> {
+    const id = (await readFile(this.node, "/proc/sys/kernel/random/boot_id", BOOT_ID_TIMEOUT))?.toString().trim();
+    if (!id) throw new Unreachable("The node gave no boot ID.");
+    return id;
+  }
+
+  async services(): Promise<Service[]> {
+    const { services } = await this.node.read(api.services);
+    return services.map(({ id, state, health }) => ({
+      id,
+      state,
+      ...(health?.unknown === false && { healthy: health.healthy }),
+    }));
+  }
+
+  readFile(path: string): Promise<Buffer | undefined> {
+    return readFile(this.node, path);
+  }
+
+  listFiles(path: string, options?: { recursive?: boolean }): Promise<FileEntry[] | undefined> {
+    return listFiles(this.node, path, options?.recursive ?? false);
+  }
+
+  config(): Promise<string | undefined> {
+    return readMachineConfig(this.node);
+  }
+
+  async nextBoot(): Promise<{ version?: string; switches: boolean } | undefined> {
+    const [facts, variable] = await Promise.all([this.describe(), this.readFile(DEFAULT_ENTRY)]);
+    const entry = variable?.subarray(EFI_ATTRIBUTE_BYTES).toString("utf16le").replace(/\0+$/, "");
+    // Under GRUB the variable is at most a leftover.
+    if (!facts.bootedWithUki || !entry) return undefined;
+
+    const version = versionOfEntry(entry);
+    if (version && version !== facts.version) return { version, switches: true };
+    // After kexec the firmware's idea of the booted entry can be that of an earlier boot.
+    if (!facts.bootedEntry || versionOfEntry(facts.bootedEntry) !== facts.version) return undefined;
+    return { version, switches: entry.toLowerCase() !== facts.bootedEntry.toLowerCase() };
+  }
+
+  /** Talos falls back only if it crashes before it is first ready, never at a later reboot. */
+  bootConfirmed(): Promise<boolean> {
+    return Promise.resolve(true);
+  }
+
+  async pull(target: Target, signal: AbortSignal): Promise<void> {
+    const image = imageOf(target);
+    const route = await this.node.route();
+    if (hasLifecycleService(route)) {
+      await pullImage(route, image, signal);
+      return;
+    }
+    const request = { namespace: IMAGE_STORE.namespace, reference: image };
+    await collect(route.stream(api.legacyPull, request, { timeout: INSTALL_TIMEOUT, signal }));
+  }
+
+  async install(target: Target, options: InstallOptions): Promise<InstallResult> {
+    const image = imageOf(target);
+    const route = await this.node.route();
+    if (hasLifecycleService(route)) return lifecycleUpgrade(route, image, options);
+    return legacyUpgrade(route, image, options, () => this.bootId());
+  }
+
+  reboot(mode: RebootMode): Promise<void> {
+    return this.node.change(api.reboot, { mode: REBOOT_MODES[mode] });
+  }
+
+  async rollback(): Promise<boolean> {
+    try {
+      await this.node.change(api.rollback);
+      return true;
+    } catch (error) {
+      if (error instanceof TalosError && NO_OTHER_SLOT.test(error.message)) return false;
+      throw error;
+    }
+  }
+}
+
+function hasLifecycleService({ version }: Route): boolean {
+  return semver.gte(version, "1.13.0");
+}
+
+function imageOf({ image, version }: Target): string {
+  if (!image)
+    throw new InputError(`No installer image is known for Talos ${version}. Give the node one in the inventory.`);
+  return image;
+}
+
+/** `Talos-v1.13.9~1.efi` is the second image of v1.13.9. systemd-boot may report it in lower case. */
+function versionOfEntry(entry: string): string | undefined {
+  return /^talos-(v\d[^~]*?)(~\d+)?\.efi$/.exec(entry.toLowerCase())?.[1];
+}

@@ -1,0 +1,100 @@
+import { status } from "@grpc/grpc-js";
+import { z } from "zod";
+import { Unreachable } from "../errors";
+import { parseYaml } from "../files";
+import { listOf } from "../values";
+import { api, type ResourceReply } from "./api";
+import { TalosError } from "./failures";
+import type { NodeApi } from "./router";
+
+interface Kind<Spec> {
+  namespace: string;
+  type: string;
+  id?: string;
+  spec: z.ZodType<Spec>;
+}
+
+const kind = <Spec>(namespace: string, type: string, id: string | undefined, spec: z.ZodType<Spec>): Kind<Spec> => ({
+  namespace,
+  type,
+  id,
+  spec,
+});
+
+// `init` is the old name for the control-plane node that bootstrapped etcd.
+const role = z.enum(["init", "controlplane", "worker"]).transform((type) => (type === "init" ? "controlplane" : type));
+// A flag held one value until 1.13 made it a list, in which the last one counts.
+const flag = z.union([z.string(), z.object({ values: listOf(z.string()) }).transform(({ values }) => values.at(-1))]);
+
+export const resources = {
+  nodeName: kind("k8s", "Nodenames.kubernetes.talos.dev", "nodename", z.object({ nodename: z.string() })),
+  role: kind("config", "MachineTypes.config.talos.dev", "machine-type", role),
+  security: kind(
+    "runtime",
+    "SecurityStates.talos.dev",
+    "securitystate",
+    z.object({ secureBoot: z.boolean().default(false), bootedWithUKI: z.boolean().default(false) }),
+  ),
+  bootedEntry: kind(
+    "runtime",
+    "BootedEntries.talos.dev",
+    "bootedentry",
+    z.object({ bootedEntry: z.string().optional() }),
+  ),
+  extensions: kind(
+    "runtime",
+    "ExtensionStatuses.runtime.talos.dev",
+    undefined,
+    z.object({ metadata: z.object({ name: z.string(), version: z.coerce.string() }) }),
+  ),
+  members: kind(
+    "cluster",
+    "Members.cluster.talos.dev",
+    undefined,
+    z.object({ hostname: z.string(), machineType: role, addresses: listOf(z.string()) }),
+  ),
+  etcd: kind("etcd", "EtcdSpecs.etcd.talos.dev", "etcd", z.object({ extraArgs: z.record(z.string(), flag).nullish() })),
+};
+
+const MACHINE_CONFIG = { namespace: "config", type: "MachineConfigs.config.talos.dev", id: "v1alpha1" };
+
+/** Undefined where the node answers that there is no such thing. */
+export async function unlessMissing<Value>(reading: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await reading;
+  } catch (error) {
+    if (error instanceof TalosError && error.code === status.NOT_FOUND) return undefined;
+    throw error;
+  }
+}
+
+function specOf<Spec>({ type, spec }: Kind<Spec>, { resource }: ResourceReply): Spec {
+  const result = spec.safeParse(parseYaml(resource.spec.yamlSpec, type));
+  if (result.success) return result.data;
+  throw new TalosError(`Paceline cannot read this node's ${type}: ${z.prettifyError(result.error)}`);
+}
+
+export async function findResource<Spec>(node: NodeApi, kind: Kind<Spec>): Promise<Spec | undefined> {
+  const reply = await unlessMissing(node.read(api.getResource, kind));
+  return reply && specOf(kind, reply);
+}
+
+/** For what every running node has. The API answers early in a boot, before its controllers have made them all. */
+export async function getResource<Spec>(node: NodeApi, kind: Kind<Spec>): Promise<Spec> {
+  const spec = await findResource(node, kind);
+  if (spec === undefined) throw new Unreachable(`The node is still starting: it has no ${kind.type} yet.`);
+  return spec;
+}
+
+export async function listResources<Spec>(node: NodeApi, kind: Kind<Spec>): Promise<Spec[]> {
+  return (await node.readAll(api.listResources, kind)).map((reply) => specOf(kind, reply));
+}
+
+export async function readMachineConfig(node: NodeApi): Promise<string | undefined> {
+  const reply = await unlessMissing(node.read(api.getResource, MACHINE_CONFIG));
+  if (!reply) return undefined;
+  const { metadata, spec } = reply.resource;
+  // From 1.12 the text comes wrapped in a YAML string.
+  if (!("talos.dev/yaml-spec" in metadata.annotations)) return spec.yamlSpec;
+  return specOf({ ...MACHINE_CONFIG, spec: z.string() }, reply);
+}
