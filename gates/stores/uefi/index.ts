@@ -1,0 +1,48 @@
+import type { MachineFacts } from "../../../cluster/machine";
+import type { Finding } from "../../gate";
+import type { Store } from "../store";
+import { judgeInstall, otherDefault } from "./judge";
+import { badVariables, bootEntryNames, EFIVARS, loaderEntry, readVariables, type Variables } from "./variables";
+
+export const uefiStore: Store<Variables> = {
+  location: EFIVARS,
+  readBy: "the firmware, and Talos's installer under systemd-boot",
+  when: "at every boot and install",
+  survives: { reboot: true, upgrade: true, rollback: true },
+
+  read: (machine) => readVariables(machine, EFIVARS),
+
+  // Every upgrade changes the Loader variables, and a rollback changes them back.
+  fingerprint: (variables) =>
+    JSON.stringify(bootEntryNames(variables).map((n) => [n, variables.get(n)?.toString("hex")])),
+
+  judge(variables = new Map(), { kind, facts, turn, subject, versions }) {
+    if (kind !== "talos") return [];
+    // LoaderEntryDefault is no sign of systemd-boot, since it outlives a reinstall with GRUB.
+    const usesSystemdBoot = facts.bootedWithUki || variables.has("LoaderEntrySelected");
+    const findings = usesSystemdBoot ? judgeDefault(variables, facts) : [];
+    if (turn.phase !== "pre" || turn.operation === "reboot") return findings;
+
+    const exceptions = turn.policy.exceptions.filter((exception) => exception.node === subject.name);
+    const bad = usesSystemdBoot ? badVariables(variables, versions.target) : [];
+    const install = judgeInstall(bad, { node: subject.name, version: versions.target, exceptions, now: turn.now });
+    return [...findings, ...(turn.operation === "rollback" ? install.filter(isBlock).map(onlyIfInstalled) : install)];
+  },
+};
+
+const isBlock = (finding: Finding): boolean => finding.verdict === "block";
+
+/** A rollback normally switches boot slots, which reads no Boot#### variable. */
+function onlyIfInstalled(finding: Finding): Finding {
+  return { ...finding, verdict: "warn", found: `if the old image has to be installed again, ${finding.found}` };
+}
+
+/** LoaderEntrySelected is no guide to what runs: a kexec leaves it as the last firmware boot set it. */
+function judgeDefault(variables: Variables, { bootedEntry, version }: MachineFacts): Finding[] {
+  const entry = loaderEntry(variables, "Default");
+  if (!entry) return [];
+  const isRunning = bootedEntry
+    ? entry.toLowerCase() === bootedEntry.toLowerCase()
+    : entry.toLowerCase().replace(/~\d+/, "") === `talos-${version}.efi`;
+  return isRunning ? [] : [otherDefault(entry, bootedEntry ?? version)];
+}
