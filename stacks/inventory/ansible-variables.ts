@@ -5,6 +5,7 @@ import { z } from "zod";
 import { describeError, InputError } from "../../cluster/errors";
 import { parseYamlDocuments, readUserFile } from "../../cluster/files";
 import type { Group, Host, Variables } from "./ansible-groups";
+import { miscasedKeys } from "./nodes";
 
 const EXTENSIONS = ["", ".yml", ".yaml", ".json"];
 const VAULT = "$ANSIBLE_VAULT";
@@ -63,6 +64,15 @@ function readVariables(path: string): Variables[] {
   return documents.data;
 }
 
+// A group's variables are shared by all its hosts, so they are searched once.
+const capitalised = new WeakMap<Variables, string[]>();
+
+function keysWithCapitals(layer: Variables): string[] {
+  const keys = capitalised.get(layer) ?? Object.keys(layer).filter((key) => /[A-Z]/.test(key));
+  capitalised.set(layer, keys);
+  return keys;
+}
+
 /** One host's variables. Of Jinja, only `{{ name }}` is evaluated. */
 export class HostVariables {
   constructor(
@@ -73,7 +83,11 @@ export class HostVariables {
   /** The first of these synonyms that is set. */
   read<Schema extends z.ZodType>(schema: Schema, ...names: string[]): z.output<Schema> | undefined {
     const name = names.find((synonym) => ![undefined, null, ""].includes(this.written(synonym) as string));
-    if (name === undefined) return undefined;
+    if (name === undefined) {
+      const [fault] = this.layers.flatMap((layer) => miscasedKeys(keysWithCapitals(layer), names));
+      if (fault) throw new InputError(`${this.place}: ${fault}`);
+      return undefined;
+    }
     const result = schema.safeParse(this.render(name));
     if (result.success) return result.data;
     throw new InputError(`${this.place}: ${name}: ${result.error.issues[0]?.message}`);

@@ -10,7 +10,7 @@ export interface Field {
   path: PropertyKey[];
 }
 
-const REFERENCE = /\$(?:\$|(\w+)|\{(\w+)(?:(:?[-=+])([^}\n]*))?\}|\{)/g;
+const REFERENCE = /\$(?:\$|(\w+)|\{(\w+)(?:(:?[-=+])([^}\n]{0,1000}))?\}|\{)/g;
 const MAX_DEPTH = 5;
 
 /** Substitutes variables field by field, so that one in a field that is never read need not be set. */

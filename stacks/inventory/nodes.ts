@@ -42,6 +42,14 @@ export function withDistinctNames(nodes: InventoryNode[], file: string, problems
   });
 }
 
+/** talhelper and Ansible skip such a key in silence, so what the user meant and what they get differ. */
+export function miscasedKeys(keys: string[], known: string[]): string[] {
+  return keys.flatMap((key) => {
+    const meant = known.find((name) => name !== key && name.toLowerCase() === key.toLowerCase());
+    return meant ? [`${key} has no effect in this letter case. Write ${meant}, or remove it.`] : [];
+  });
+}
+
 /** Gathers the faults of a file, so that the user sees them all in one run. */
 export class Problems {
   private readonly found = new Set<string>();

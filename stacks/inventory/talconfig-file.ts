@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { parseYaml, readUserFile, validate } from "../../cluster/files";
+import { fieldPath, parseYaml, readUserFile, validate } from "../../cluster/files";
 import type { Field } from "./fields";
-import { refuseTooManyNodes } from "./nodes";
+import { miscasedKeys, type Problems, refuseTooManyNodes } from "./nodes";
 
 const SWITCH_HINT = "write true or false";
 
@@ -14,6 +14,15 @@ export const flag = z
   .transform(Boolean);
 
 const mapping = z.record(z.string(), z.unknown(), { error: "write a map of keys and values here" });
+const NODE_KEYS = [
+  "controlPlane",
+  "ipAddress",
+  "ignoreHostname",
+  "talosImageURL",
+  "schematic",
+  "machineSpec",
+  "secureboot",
+];
 const NODES_HINT = "list the cluster's machines here. Is this a talhelper talconfig.yaml?";
 
 const talconfig = z.looseObject(
@@ -27,11 +36,16 @@ const talconfig = z.looseObject(
 );
 
 /** The talconfig's top level and its node entries, with no variable substituted yet. */
-export function loadTalconfig(file: string): { top: Field; entries: Field[] } {
-  const top = validate(talconfig, parseYaml(readUserFile(file), file), file);
-  const entries = items({ value: top.nodes, path: ["nodes"] });
+export function loadTalconfig(file: string, problems: Problems): { top: Field; entries: Field[] } {
+  const top: Field = { value: validate(talconfig, parseYaml(readUserFile(file), file), file), path: [] };
+  const entries = items(child(top, "nodes"));
   refuseTooManyNodes(entries.length, file);
-  return { top: { value: top, path: [] }, entries };
+  const sections = [child(top, "controlPlane"), child(top, "worker"), ...entries];
+  for (const { value, path } of sections.flatMap((section) => [section, child(section, "machineSpec")])) {
+    for (const fault of miscasedKeys(Object.keys(mapping.safeParse(value).data ?? {}), NODE_KEYS))
+      problems.add(`${file}: ${fieldPath(path)}: ${fault}`);
+  }
+  return { top, entries };
 }
 
 export function child({ value, path }: Field, key: string): Field {

@@ -26,10 +26,10 @@ const hostname = z.union([z.string(), z.number().transform(String)], { error: HO
 );
 
 export function readTalconfig(file: string, talenv: string[] | undefined, options: InventoryOptions): Inventory {
-  const { top, entries } = loadTalconfig(file);
+  const problems = new Problems();
+  const { top, entries } = loadTalconfig(file, problems);
   const fields = new Fields(file, new Talenv(file, talenv));
   const patches = new Patches(fields);
-  const problems = new Problems();
   const version = options.version ?? problems.attempt(() => talosVersion(fields, top));
 
   const machines: { entry: Entry; node: InventoryNode }[] = [];
@@ -88,7 +88,7 @@ function talosVersion(fields: Fields, top: Field): string {
 function nameOf(fields: Fields, node: Field, patches: PatchHints[]): { name?: string; nameIsLabel: boolean } {
   const field = child(node, "hostname");
   const [, beforeDomain] =
-    (typeof field.value === "string" && /^((?:[^.$]|\$\w+|\$\{[^}]*\})+)\./.exec(field.value)) || [];
+    (typeof field.value === "string" && /^((?:[^.$]|\$\w|\$\{[^}]*\})+)\./.exec(field.value)) || [];
   const keepsDomain = patches.some((patch) => patch.mayRegisterWithFqdn);
   const isDomainUnused = beforeDomain !== undefined && !keepsDomain && !isIP(String(fields.peek(field)));
   const host = fields.read(hostname, isDomainUnused ? { ...field, value: beforeDomain } : field);
@@ -113,7 +113,7 @@ function addressesOf(fields: Fields, node: Field, isLabel = false): (string | un
     field.value,
     field,
   );
-  const parts = written?.match(/(?:\$\{[^}]*\}|[^,])+/g) ?? [];
+  const parts = written?.match(/(?:\$\{[^}]{0,255}\}|[^,])+/g) ?? [];
   refuseTooManyNodes(parts.length, fields.file);
   const addresses = parts.flatMap((value) => {
     const part = { ...field, value };

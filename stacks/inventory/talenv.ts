@@ -56,7 +56,7 @@ class TalenvFile {
   private decrypt(): string | undefined {
     const flags = ["--decrypt", "--input-type", "yaml", "--output-type", "yaml"];
     const sops = spawnSync("sops", [...flags, resolve(this.path)], { encoding: "utf8", timeout: SOPS_TIMEOUT });
-    if ((sops.error as NodeJS.ErrnoException | undefined)?.code === "ENOENT") return "sops is not on PATH. Install it.";
+    if (sops.error && "code" in sops.error && sops.error.code === "ENOENT") return "sops is not on PATH. Install it.";
     if (sops.status === SOPS_NO_KEY) return "sops has no key that opens it. Give it one, as with SOPS_AGE_KEY_FILE.";
     if (sops.status !== 0) return `sops could not decrypt it. Run "sops --decrypt ${this.path}" to see why.`;
     this.content = parseDotenv(sops.stdout);

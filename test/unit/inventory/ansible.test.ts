@@ -126,6 +126,7 @@ describe("an Ansible inventory", () => {
     ["[master]\na ansible_user=\"{{ lookup('env', 'USER') }}\"", "ansible_user holds Jinja"],
     ["[master]\na ansible_user={{ansible_user}}", "in terms of itself"],
     ["[master]\na ansible_host=-oProxyCommand", "ansible_host: write an IP address"],
+    ["[master]\na Ansible_Port=2222", "Write ansible_port, or remove it"],
     ["[master]\na ansible_port=ssh", "write a port"],
     ["[master]\n192.0.2.[9:1]", "hosts:2: not a host name"],
     ["[master]\n192.0.2.1 192.0.2.2", "hosts:2: write variables as key=value"],

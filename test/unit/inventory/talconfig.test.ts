@@ -74,6 +74,14 @@ describe("a talconfig", () => {
     expect(problemsOf(() => talconfig(text))[0]).toContain("Is this a talhelper talconfig.yaml?");
   });
 
+  it.each([
+    ["controlplane: true", "controlPlane"],
+    ["talosImageUrl: a.test/b", "talosImageURL"],
+    ["machineSpec: {secureBoot: true}", "secureboot"],
+  ])("names %s, which talhelper would skip", (field, meant) => {
+    expect(problemsOf(() => talconfig(withNodes(`hostname: a, ${field}`)))[0]).toContain(`Write ${meant}, or`);
+  });
+
   it("takes 1,000 machines and no more, however they are written", () => {
     const entries = (count) => withNodes(...Array.from({ length: count }, (_, i) => `hostname: n${i}`));
     expect(talconfig(entries(1000)).nodes).toHaveLength(1000);
