@@ -1,0 +1,121 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import semver from "semver";
+
+const SYSTEMD = "4a67b082-0a4c-41cf-b6c7-440b29bb8c4f";
+const GLOBAL = "8be4df61-93ca-11d2-aa0d-00e098032b8c";
+const ATTRIBUTES = Buffer.from([7, 0, 0, 0]);
+
+const utf16 = (text: string) => Buffer.from(`${text}\0`, "utf16le");
+const uint16 = (value: number) => Buffer.from([value & 0xff, value >> 8]);
+const pathElement = (type: number, subtype: number, body: Buffer) =>
+  Buffer.concat([Buffer.from([type, subtype]), uint16(body.length + 4), body]);
+
+/** A node's UEFI variables, as the files of efivarfs. */
+export class EfiVariables {
+  private readonly folder: string;
+
+  constructor(disk: string) {
+    this.folder = join(disk, "sys/firmware/efi/efivars");
+    mkdirSync(this.folder, { recursive: true });
+  }
+
+  loader(name: string): string {
+    return this.read(`${name}-${SYSTEMD}`)?.toString("utf16le").replace(/\0$/, "") ?? "";
+  }
+
+  /** An empty value deletes the variable. */
+  setLoader(name: string, value: string): void {
+    if (value) this.write(`${name}-${SYSTEMD}`, utf16(value));
+    else rmSync(join(this.folder, `${name}-${SYSTEMD}`), { force: true });
+  }
+
+  /** What a first install leaves, unless the scenario has its own. */
+  addTalosBootEntry(): void {
+    const partition = pathElement(4, 1, Buffer.alloc(38, 1));
+    const path = Buffer.concat([
+      partition,
+      pathElement(4, 4, utf16("\\EFI\\boot\\BOOTX64.efi")),
+      pathElement(0x7f, 0xff, Buffer.alloc(0)),
+    ]);
+    const option = Buffer.concat([Buffer.from([1, 0, 0, 0]), uint16(path.length), utf16("Talos Linux UKI"), path]);
+    if (!this.read(`Boot0000-${GLOBAL}`)) this.write(`Boot0000-${GLOBAL}`, option);
+    if (!this.read(`BootOrder-${GLOBAL}`)) this.write(`BootOrder-${GLOBAL}`, uint16(0));
+  }
+
+  /** Reads the boot entries as this release's installer does, and throws what it would. */
+  listBootEntries(installer: string): void {
+    if (semver.lt(installer, "1.11.0")) return;
+    const order = this.read(`BootOrder-${GLOBAL}`) ?? Buffer.alloc(0);
+    if (order.length % 2) throw new Error(`invalid boot order structure, length not divisible by 2 (${order.length})`);
+    const ordered = Array.from({ length: order.length / 2 }, (_, index) => order.readUInt16LE(index * 2));
+    const readsAll = semver.gte(installer, "1.11.2");
+
+    for (const file of readdirSync(this.folder).sort()) {
+      const digits = new RegExp(`^Boot([0-9A-Fa-f]{4})-${GLOBAL}$`).exec(file)?.[1];
+      if (!digits || !(readsAll || ordered.includes(parseInt(digits, 16)))) continue;
+      const prefix = readsAll
+        ? `failed to list existing Talos boot entries: failed to get boot entry Boot${digits}`
+        : `failed to get boot entry ${parseInt(digits, 16)}`;
+      within(prefix, () => parseLoadOption(readFileSync(join(this.folder, file))));
+    }
+  }
+
+  private read(file: string): Buffer | undefined {
+    const path = join(this.folder, file);
+    return existsSync(path) ? readFileSync(path).subarray(ATTRIBUTES.length) : undefined;
+  }
+
+  private write(file: string, value: Buffer): void {
+    writeFileSync(join(this.folder, file), Buffer.concat([ATTRIBUTES, value]));
+  }
+}
+
+/** Wraps an error as Go does. */
+export function within<Result>(prefix: string, action: () => Result): Result {
+  try {
+    return action();
+  } catch (error) {
+    throw new Error(`${prefix}: ${(error as Error).message}`);
+  }
+}
+
+function parseLoadOption(file: Buffer): void {
+  if (file.length < 4) throw new Error("malformed, less than 4 bytes long");
+  const option = file.subarray(4);
+  if (option.length < 6) throw new Error(`invalid load option: minimum 6 bytes are required, got ${option.length}`);
+  // Talos looks for the description's end at any alignment, and assumes that it found it one byte early.
+  const end = option.indexOf(Buffer.alloc(2), 6);
+  if (end < 0) throw new Error("no null code point marking end of Description found");
+  const [declared, rest] = [option.readUInt16LE(4), option.subarray(end + 3)];
+  if (declared > rest.length) {
+    throw new Error(`declared length of FilePath (${declared}) overruns available data (${rest.length})`);
+  }
+  let paths = within("failed unmarshaling FilePath", () => skipDevicePath(rest.subarray(0, declared)));
+  while (paths.length > 0) paths = within("failed unmarshaling ExtraPath", () => skipDevicePath(paths));
+}
+
+/** Returns what follows the path's end element. */
+function skipDevicePath(bytes: Buffer, index = 0): Buffer {
+  if (bytes.length === 0) {
+    const subject = index === 0 ? "empty DevicePath" : `got DevicePath with ${index} elements, but`;
+    throw new Error(`${subject} without End Of Path element`);
+  }
+  if (bytes.length < 4) throw new Error(`dangling bytes at the end of device path: ${bytes.toString("hex")}`);
+  const [kind, length] = [bytes.toString("hex", 0, 2), bytes.readUInt16LE(2)];
+  if (length > bytes.length) throw new Error(`path element larger than rest of buffer: ${length} > ${bytes.length}`);
+  if (length < 4) throw new Error(`path element must be at least 4 bytes (header), length indicates ${length}`);
+  if (kind === "7fff") return bytes.subarray(length);
+  within(`failed decoding path element ${index}`, () => checkElement(kind, bytes.subarray(4, length)));
+  return skipDevicePath(bytes.subarray(length), index + 1);
+}
+
+function checkElement(kind: string, body: Buffer): void {
+  if (kind === "0401" && body.length !== 38) {
+    throw new Error(`invalid HardDrivePath element, expected 38 bytes, got ${body.length}`);
+  }
+  if (kind !== "0404") return;
+  if (body.length < 2) throw new Error("FilePath must be at least 2 bytes because of UTF-16 null terminator");
+  const name = new TextDecoder("utf-16le").decode(body);
+  if (name.indexOf("\0") !== name.length - 1) throw new Error("FilePath not properly null-terminated");
+}

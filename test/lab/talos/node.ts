@@ -1,0 +1,144 @@
+import { randomBytes } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stringify } from "yaml";
+import type { Host } from "../host";
+import { Bootloader } from "./bootloader";
+import { Feed } from "./feed";
+import { liftOwnCordon, untilReady } from "./kubernetes";
+import type { Image, Registry } from "./registry";
+import { talosSpec, type TalosSpec } from "./spec";
+import { encode } from "./wire";
+
+export type BootPath = "kexec" | "firmware";
+type Stage = "booting" | "running" | "rebooting" | "upgrading";
+
+/** Lets the last replies and events out before the API stops. */
+const SHUTDOWN_TIME = 100;
+
+/** The state of one Talos machine, and its way down and up again. */
+export class TalosNode {
+  bootloader: Bootloader;
+  /** The machine configuration, as text. */
+  config: string;
+  stage: Stage = "booting";
+  ready = false;
+  /** How the node was booted each time after the first. */
+  readonly boots: BootPath[] = [];
+  readonly events = new Feed<{ data: object; id: string; actorId: string }>();
+  readonly kernelLog = new Feed<string>();
+  /** By containerd instance and name. */
+  readonly images = new Map<string, Image>();
+  /** Whether a sequence, or else an installer of the lifecycle service, is running. */
+  inSequence = false;
+  isInstalling = false;
+  /** Called when the API should start or stop listening. */
+  onPower: () => Promise<void> = async () => {};
+  private power = new AbortController();
+  private isRetired = false;
+
+  constructor(
+    readonly host: Host,
+    readonly registry: Registry,
+  ) {
+    const { spec } = this;
+    const image = registry.imageFor(spec);
+    const previous = spec.previousVersion ? { ...image, version: spec.previousVersion } : undefined;
+    this.bootloader = new Bootloader(host, spec.firmware, image, previous);
+    this.config = stringify({
+      version: "v1alpha1",
+      machine: { type: host.role, token: `lab000.${randomBytes(8).toString("hex")}`, network: { hostname: host.name } },
+      cluster: { clusterName: "lab" },
+    });
+    this.power.abort();
+  }
+
+  get spec(): TalosSpec {
+    return talosSpec.parse(this.host.spec);
+  }
+
+  get version(): string {
+    return this.bootloader.running.version;
+  }
+
+  /** Aborts when this boot ends. */
+  get thisBoot(): AbortSignal {
+    return this.power.signal;
+  }
+
+  get isUp(): boolean {
+    return this.host.up && !this.thisBoot.aborted;
+  }
+
+  hasFault(fault: string): boolean {
+    return this.host.spec.faults.includes(fault);
+  }
+
+  publish(type: string, event: object, actorId = ""): void {
+    const data = { typeUrl: `talos/runtime/machine.${type}`, value: encode(type, event) };
+    this.events.add({ data, id: randomBytes(10).toString("hex"), actorId });
+  }
+
+  log(text: string, facility = "user"): void {
+    this.kernelLog.add(`${facility}: warning: [${new Date().toISOString()}]: ${text}\n`);
+  }
+
+  setStage(stage: Stage, ready = false): void {
+    Object.assign(this, { stage, ready });
+    this.publish("MachineStatusEvent", { stage, status: { ready } });
+  }
+
+  /** The end of every sequence. */
+  async restart(wanted: BootPath, actorId = ""): Promise<void> {
+    this.setStage("rebooting");
+    this.publish("PhaseEvent", { phase: "stopEverything", action: "START" }, actorId);
+    await sleep(SHUTDOWN_TIME);
+    if (this.hasFault("never-goes-down")) return;
+    this.publish("TaskEvent", { task: "stopAllServices", action: "START" }, actorId);
+    await sleep(SHUTDOWN_TIME);
+    await this.powerOff();
+
+    const through = this.spec.secureBoot ? "firmware" : wanted;
+    const hangs = through === "firmware" && this.hasFault("hangs-after-powercycle");
+    if (!hangs && !this.hasFault("never-returns")) await this.boot(through);
+  }
+
+  async powerOff(): Promise<void> {
+    this.power.abort();
+    await this.onPower();
+    if (this.host.up && !this.isRetired) await this.host.powerOff();
+  }
+
+  async boot(through: BootPath): Promise<void> {
+    this.bootloader.boot(through);
+    if (this.spec.secureBoot && !this.bootloader.running.signed) return;
+    this.boots.push(through);
+    await this.powerOn();
+  }
+
+  async powerOn(): Promise<void> {
+    if (this.isRetired) return;
+    this.events.items = [];
+    this.kernelLog.items = [];
+    this.log("Linux version 6.18.0-talos", "kern");
+    this.setStage("booting");
+    await this.host.powerOn({ version: this.version, osImage: `Talos (${this.version})` });
+    if (this.isRetired) return;
+    this.power = new AbortController();
+    setMaxListeners(0, this.thisBoot);
+    await this.onPower();
+    void this.becomeReady(this.thisBoot);
+  }
+
+  /** For the end of the lab: stops the API and any sequence, and leaves the host to its owner. */
+  retire(): Promise<void> {
+    this.isRetired = true;
+    return this.powerOff();
+  }
+
+  private async becomeReady(thisBoot: AbortSignal): Promise<void> {
+    await liftOwnCordon(this.host, thisBoot);
+    await untilReady(this.host, thisBoot);
+    if (!thisBoot.aborted && this.stage === "booting") this.setStage("running", true);
+  }
+}

@@ -1,0 +1,143 @@
+import { status } from "@grpc/grpc-js";
+import semver from "semver";
+import { stringify } from "yaml";
+import type { TalosNode } from "./node";
+import { type Call, encode, type Methods, StatusError } from "./wire";
+
+export interface Resource {
+  spec: unknown;
+  /** For the resources that talosctl decodes rather than prints. */
+  protoSpec?: Buffer;
+  version?: number;
+}
+
+export interface Kind {
+  namespace: string;
+  type: string;
+  aliases?: string[];
+  /** By ID. */
+  list(node: TalosNode, nodes: TalosNode[]): Record<string, Resource> | undefined;
+}
+
+const MACHINE_CONFIGS = "MachineConfigs.config.talos.dev";
+const one = (id: string, spec: unknown) => ({ [id]: { spec } });
+
+function extensions(node: TalosNode) {
+  const { extensions, schematic } = node.bootloader.running;
+  const versions = extensions.map((name) => ({ name, version: "v0.2.0", author: "Sidero Labs" }));
+  if (schematic) versions.push({ name: "schematic", version: schematic, author: "Image Factory" });
+  return Object.fromEntries(versions.map((metadata, index) => [index, { spec: { image: `${index}.sqsh`, metadata } }]));
+}
+
+function etcdSpec(node: TalosNode) {
+  const quota = node.spec.etcdQuota?.toString();
+  const flag = semver.gte(node.version, "1.13.0-0") ? { values: [quota] } : quota;
+  return one("etcd", { name: node.host.name, extraArgs: quota ? { "quota-backend-bytes": flag } : {} });
+}
+
+function member({ host, version }: TalosNode): [string, Resource] {
+  const spec = { nodeId: host.name, addresses: [host.address], hostname: host.name, machineType: host.role };
+  return [host.name, { spec: { ...spec, operatingSystem: `Talos (${version})` } }];
+}
+
+const KINDS: Kind[] = [
+  { namespace: "config", type: MACHINE_CONFIGS, aliases: ["mc"], list: ({ config }) => one("v1alpha1", config) },
+  { namespace: "config", type: "MachineTypes.config.talos.dev", list: ({ host }) => one("machine-type", host.role) },
+  {
+    namespace: "k8s",
+    type: "Nodenames.kubernetes.talos.dev",
+    list: ({ host }) => one("nodename", { nodename: host.name }),
+  },
+  { namespace: "runtime", type: "ExtensionStatuses.runtime.talos.dev", aliases: ["extensions"], list: extensions },
+  {
+    namespace: "runtime",
+    type: "MachineStatuses.runtime.talos.dev",
+    aliases: ["machinestatus"],
+    list: ({ stage, ready }) => one("machine", { stage, status: { ready, unmetConditions: [] } }),
+  },
+  {
+    namespace: "runtime",
+    type: "SecurityStates.talos.dev",
+    list: ({ spec, bootloader }) =>
+      one("securitystate", { secureBoot: spec.secureBoot, bootedWithUKI: bootloader.efi && true }),
+  },
+  {
+    namespace: "runtime",
+    type: "BootedEntries.talos.dev",
+    aliases: ["bootedentry"],
+    list: ({ bootloader: { bootedEntry } }) => (bootedEntry ? one("bootedentry", { bootedEntry }) : undefined),
+  },
+  {
+    namespace: "cluster",
+    type: "Members.cluster.talos.dev",
+    list: (node, nodes) => (node.spec.discovery ? Object.fromEntries(nodes.map(member)) : undefined),
+  },
+  {
+    namespace: "etcd",
+    type: "EtcdSpecs.etcd.talos.dev",
+    list: (node) => (node.host.role === "controlplane" ? etcdSpec(node) : undefined),
+  },
+];
+
+/** talosctl resolves the name that the user typed against these. */
+function definition({ namespace, type, aliases = [] }: Kind): [string, Resource] {
+  const plural = type.split(".")[0]!;
+  const allAliases = [plural, plural.replace(/s$/, ""), ...aliases].map((alias) => alias.toLowerCase());
+  const spec = { resourceType: type, displayType: plural.replace(/s$/, ""), defaultNamespace: namespace, allAliases };
+  return [type.toLowerCase(), { spec, protoSpec: encode("ResourceDefinition", spec) }];
+}
+
+const DEFINITIONS: Kind = {
+  namespace: "meta",
+  type: "ResourceDefinitions.meta.cosi.dev",
+  list: () => Object.fromEntries(KINDS.map(definition)),
+};
+
+type Query = { namespace: string; type: string; id: string };
+
+function find({ node, nodes }: Call, { namespace, type }: Query) {
+  const kind = [DEFINITIONS, ...KINDS].find((kind) => kind.type === type && kind.namespace === namespace);
+  if (!kind) throw new StatusError(status.PERMISSION_DENIED, `resource type "${type}" is not supported`);
+  return Object.entries(kind.list(node, nodes) ?? {}).map(([id, { spec, protoSpec, version = 1 }]) => {
+    // Before 1.12 the machine configuration was sent as it is, not as a YAML string.
+    const isRaw = type === MACHINE_CONFIGS && semver.lt(node.version, "1.12.0");
+    const annotations = type === MACHINE_CONFIGS && !isRaw ? { "talos.dev/yaml-spec": "1" } : {};
+    const metadata = {
+      namespace,
+      type,
+      id,
+      version: String(version),
+      phase: "running",
+      created: {},
+      updated: {},
+      annotations,
+    };
+    return { metadata, spec: { protoSpec, yamlSpec: isRaw ? spec : stringify(spec) } };
+  });
+}
+
+export const resourceMethods: Methods = {
+  "State.Get": {
+    role: "os:reader",
+    handle(call, query: Query) {
+      const resource = find(call, query).find(({ metadata }) => metadata.id === query.id);
+      if (resource) return { resource };
+      throw new StatusError(
+        status.NOT_FOUND,
+        `resource ${query.type}(${query.namespace}/${query.id}@undefined) doesn't exist`,
+      );
+    },
+  },
+
+  "State.List": {
+    role: "os:reader",
+    handle(call, query: Query) {
+      for (const resource of find(call, query)) call.send({ resource });
+    },
+  },
+};
+
+/** Whether only os:admin may make this request. */
+export function isSensitive(request: object): boolean {
+  return "type" in request && request.type === MACHINE_CONFIGS;
+}

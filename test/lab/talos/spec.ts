@@ -1,0 +1,33 @@
+import { z } from "zod";
+import { version } from "../../../cluster/values";
+
+/** The keys of a scenario's node that Talos understands. They are read at each use, so a test may change them. */
+export const talosSpec = z.object({
+  version,
+  /**
+   * - `never-returns`, `hangs-after-powercycle`: stays down after any reboot, or after one through the firmware.
+   * - `never-goes-down`: the reboot hangs with the API still up.
+   * - `returns-old-version`: the first boot after an install falls back.
+   * - `pull-fails`; `installer-fails` (before any change); `efi-write-refused` (the default entry cannot be set).
+   * - `reply-lost`: a changing call other than a pull takes effect, and its reply is dropped.
+   */
+  faults: z.array(z.string()).default([]),
+  /** Bare names or `siderolabs/NAME`. */
+  extensions: z.array(z.string()).optional(),
+  /** By default the real ID for `extensions`. `null` is the stock image, which has none. */
+  schematic: z.string().nullish(),
+  /** What further schematics hold. An image whose ID nobody has named keeps the node's extensions. */
+  schematics: z.record(z.string(), z.array(z.string())).default({}),
+  /** What the other boot slot holds at the start. Empty by default. */
+  previousVersion: version.optional(),
+  secureBoot: z.boolean().default(false),
+  firmware: z.enum(["uefi", "bios"]).default("uefi"),
+  platform: z.string().default("metal"),
+  /** By service ID: `unhealthy`, `unchecked` (running with no health check), or a state such as `Waiting`. */
+  services: z.record(z.string(), z.string()).default({}),
+  discovery: z.boolean().default(true),
+  /** The `quota-backend-bytes` that the node reports. */
+  etcdQuota: z.number().optional(),
+});
+
+export type TalosSpec = z.infer<typeof talosSpec>;
