@@ -4,7 +4,11 @@ import { couldNotRead, type Finding, type Subject, type Turn } from "../gate";
 import { askEach, type Look } from "../look";
 import type { Policy } from "../policy";
 import { type Declared, declaredStores } from "./catalogue";
-import type { Occasion, StoreReport } from "./store";
+import { showPath } from "./files";
+import { iscsiStore } from "./iscsi";
+import type { Database } from "./iscsi/database";
+import type { Disposition } from "./policy";
+import type { Edit, Occasion, StoreReport } from "./store";
 
 const DIGEST_LENGTH = 12;
 
@@ -41,7 +45,7 @@ export async function fingerprintStores(
   return Object.fromEntries(await Promise.all(pairs));
 }
 
-async function occasionOf(look: Look, turn: Turn, subject: Subject, { disposition }: Declared): Promise<Occasion> {
+async function occasionOf(look: Look, turn: Turn, subject: Subject, disposition: Disposition): Promise<Occasion> {
   const facts = await look.facts(subject.name);
   const running = facts.version;
   const versions =
@@ -61,11 +65,12 @@ async function inspect(look: Look, turn: Turn, subject: Subject, declared: Decla
   try {
     const [state, occasion] = await Promise.all([
       stateOf(look, declared, node),
-      occasionOf(look, turn, subject, declared),
+      occasionOf(look, turn, subject, disposition),
     ]);
     findings = store.judge(state, occasion);
     const migration = state === undefined ? undefined : store.plan?.(state, occasion);
-    if (migration) report.migration = migration;
+    const edits = migration?.edits.map((edit) => ({ ...edit, file: showPath(edit.file) })) ?? [];
+    if (migration) report.migration = { ...migration, edits };
   } catch (error) {
     findings = [couldNotRead(`the ${name} store`, error, turn)];
   }
@@ -92,4 +97,15 @@ export async function inspectStores(look: Look, turn: Turn): Promise<StoreReport
     if (answer instanceof Error) throw answer;
     return answer;
   });
+}
+
+/** For the repair, which needs the records themselves and their true paths. Neither may be shown or kept. */
+export async function probeRecords(
+  look: Look,
+  turn: Turn,
+  subject: Subject,
+): Promise<{ databases: Database[]; edits: Edit[] }> {
+  const occasion = await occasionOf(look, turn, subject, turn.policy.stores.iscsi.disposition);
+  const databases = (await iscsiStore.read(look.cluster.machine(subject.name))) ?? [];
+  return { databases, edits: iscsiStore.plan(databases, occasion)?.edits ?? [] };
 }

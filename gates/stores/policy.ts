@@ -46,7 +46,6 @@ const iscsi = z
       ),
     reason,
     image: text.default(REPAIR_IMAGE).describe("For the repair and attach pods. It needs sh and busybox's tools."),
-    namespace: text.optional().describe("For those pods; it must allow hostPath. By default Paceline's namespace."),
     parsers: section(z.record(version, z.enum(PARSER_NAMES))).describe(
       "The open-iscsi build of an OS release, such as {v1.14.2: 2.1.13}. It overrides the built-in table.",
     ),

@@ -37,12 +37,12 @@ function onlyIfInstalled(finding: Finding): Finding {
   return { ...finding, verdict: "warn", found: `if the old image has to be installed again, ${finding.found}` };
 }
 
-/** LoaderEntrySelected is no guide to what runs: a kexec leaves it as the last firmware boot set it. */
 function judgeDefault(variables: Variables, { bootedEntry, version }: MachineFacts): Finding[] {
   const entry = loaderEntry(variables, "Default");
   if (!entry) return [];
-  const isRunning = bootedEntry
-    ? entry.toLowerCase() === bootedEntry.toLowerCase()
-    : entry.toLowerCase().replace(/~\d+/, "") === `talos-${version}.efi`;
-  return isRunning ? [] : [otherDefault(entry, bootedEntry ?? version)];
+  const isOfVersion = (name: string): boolean => name.toLowerCase().replace(/~\d+/, "") === `talos-${version}.efi`;
+  // After a kexec, the firmware still names the entry of an earlier boot.
+  const booted = bootedEntry && isOfVersion(bootedEntry) ? bootedEntry : undefined;
+  const isRunning = booted ? entry.toLowerCase() === booted.toLowerCase() : isOfVersion(entry);
+  return isRunning ? [] : [otherDefault(entry, booted ?? version)];
 }

@@ -1,0 +1,3 @@
+export { proveStorage, type StorageProof } from "./attach";
+export { removeLeftovers } from "./leftovers";
+export { type Migrated, migrateStores, pullRepairImage } from "./migrate";

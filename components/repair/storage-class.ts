@@ -1,0 +1,66 @@
+// Which class a trial volume on a node should come from, if any.
+import { z } from "zod";
+import { InputError } from "../../cluster/errors";
+import { controllerOf, isReady, type ItemOf, kind, pods, stringMap } from "../../cluster/kube/kinds";
+import { suggestion } from "../../cluster/values";
+import type { Run } from "../step";
+
+const LONGHORN = "driver.longhorn.io";
+
+const storageClasses = kind("storage.k8s.io/v1", "storageclasses", {
+  provisioner: z.string(),
+  parameters: stringMap,
+  volumeBindingMode: z.string().optional(),
+});
+export type StorageClass = ItemOf<typeof storageClasses>;
+
+const csiNodes = kind("storage.k8s.io/v1", "csinodes", {
+  spec: z.object({ drivers: z.array(z.object({ name: z.string() })).nullish() }),
+});
+const longhornNodes = kind("longhorn.io/v1beta2", "nodes", {});
+
+// With any of these, a new volume needs more than a node that works, or does not go through iSCSI.
+const SPECIAL =
+  /^(backingImage|fromBackup|dataSource|diskSelector|nodeSelector|encrypted=true|dataEngine=v2|dataLocality=strict)/;
+
+export async function chooseClass(run: Run): Promise<StorageClass | undefined> {
+  const classes = (await run.insist(() => run.cluster.kube.list(storageClasses))) ?? [];
+  const wanted = run.settings.stores.iscsi.storageClass;
+  if (wanted) {
+    const found = classes.find(({ metadata }) => metadata.name === wanted);
+    if (found) return found;
+    const hint = suggestion(
+      wanted,
+      classes.map(({ metadata }) => metadata.name),
+    );
+    throw new InputError(`stores.iscsi.storageClass: the cluster has no storage class "${wanted}".${hint}`);
+  }
+  const plain = classes.filter(({ provisioner, parameters }) => {
+    const isSpecial = Object.entries(parameters).some(([key, value]) => value && SPECIAL.test(`${key}=${value}`));
+    return provisioner === LONGHORN && !isSpecial;
+  });
+  return plain.find(({ metadata }) => metadata.name === "longhorn") ?? plain[0];
+}
+
+/** Storage drivers often stay off control-plane nodes. */
+export async function driverRunsOn(run: Run, { provisioner }: StorageClass, node: string): Promise<boolean> {
+  if (provisioner === LONGHORN) {
+    const members = await run.insist(() => run.cluster.kube.list(longhornNodes));
+    if (members) return members.some(({ metadata }) => metadata.name === node);
+  }
+  let runs = true;
+  await run.until(run.settings.timeouts.boot, async (look) => {
+    const hosts = (await look.list(csiNodes)).filter(({ spec }) =>
+      spec.drivers?.some(({ name }) => name === provisioner),
+    );
+    // A provisioner that no node registers is not a CSI driver.
+    runs = hosts.length === 0 || hosts.some(({ metadata }) => metadata.name === node);
+    if (runs) return undefined;
+    // After a reboot, a driver registers only once its pod has started.
+    const daemons = (await look.list(pods)).filter(
+      (pod) => pod.spec.nodeName === node && controllerOf(pod)?.kind === "DaemonSet",
+    );
+    return daemons.every(isReady) ? undefined : `${provisioner} to register on ${node}`;
+  });
+  return runs;
+}
