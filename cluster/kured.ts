@@ -29,6 +29,8 @@ export interface KuredLock {
   annotation: string;
   /** How many nodes kured would reboot at once. */
   concurrency: number;
+  /** False when it comes from a ConfigMap or the like. `concurrency` is then only a least value. */
+  isConcurrencyKnown: boolean;
   /** The slots that have not expired, ours among them. */
   holders(now: Date): KuredHolder[];
 }
@@ -40,13 +42,13 @@ export function findKuredLock(all: DaemonSet[]): KuredLock | undefined {
   );
   const [first] = running;
   const locked = all.find(({ metadata }) => DEFAULT_ANNOTATION in metadata.annotations);
-  if (!first) return locked && lockOn(locked, DEFAULT_ANNOTATION, 1);
+  if (!first) return locked && lockOn(locked, DEFAULT_ANNOTATION, [1]);
 
-  const namespace = flagOf(first.container, "ds-namespace") ?? "kube-system";
-  const name = flagOf(first.container, "ds-name") ?? "kured";
+  const namespace = flagOf(first.container, "ds-namespace") || "kube-system";
+  const name = flagOf(first.container, "ds-name") || "kured";
   const named = all.find(({ metadata }) => metadata.namespace === namespace && metadata.name === name);
-  const concurrency = Math.max(...running.map(({ container }) => Number(flagOf(container, "concurrency")) || 1));
-  return lockOn(named ?? first.owner, flagOf(first.container, "lock-annotation") ?? DEFAULT_ANNOTATION, concurrency);
+  const counts = running.map(({ container }) => Number(flagOf(container, "concurrency") ?? 1));
+  return lockOn(named ?? first.owner, flagOf(first.container, "lock-annotation") || DEFAULT_ANNOTATION, counts);
 }
 
 /** The annotation's value with every slot ours, since kured takes any that is left. */
@@ -61,14 +63,16 @@ export function kuredLockValue({ concurrency }: Pick<KuredLock, "concurrency">, 
   return JSON.stringify({ maxOwners: concurrency, locks: Array.from({ length: concurrency }, () => ours) });
 }
 
-function lockOn(daemonSet: DaemonSet, annotation: string, concurrency: number): KuredLock {
+function lockOn(daemonSet: DaemonSet, annotation: string, counts: number[]): KuredLock {
   const holders = (now: Date): KuredHolder[] =>
     slotsOf(daemonSet.metadata.annotations[annotation]).flatMap(({ nodeID, created = "", TTL }) => {
       const since = Date.parse(created);
       if (TTL > 0 && since + TTL / NANOSECONDS_PER_MS <= now.getTime()) return [];
       return [{ nodeID, created: since > 0 ? new Date(since) : undefined }];
     });
-  return { daemonSet, annotation, concurrency, holders };
+  const known = counts.filter((count) => count >= 1);
+  const isConcurrencyKnown = known.length === counts.length;
+  return { daemonSet, annotation, concurrency: Math.max(1, ...known), isConcurrencyKnown, holders };
 }
 
 function slotsOf(value: string | undefined): z.infer<typeof slot>[] {
@@ -84,10 +88,10 @@ function isKured({ image, command }: Container): boolean {
   return /(^|\/)kured(:|@|$)/.test(image) || /(^|\/)kured$/.test(command[0] ?? "");
 }
 
-/** As kured reads it: the last flag wins, then its environment variable. */
+/** As kured reads it: the last flag wins, then its environment variable, which is empty if set by reference. */
 function flagOf({ command, args, env }: Container, flag: string): string | undefined {
   const words = [...command, ...args].flatMap((word) => (word.startsWith("--") ? word.split(/=(.*)/s, 2) : [word]));
   const at = words.lastIndexOf(`--${flag}`);
-  const variable = `KURED_${flag.toUpperCase().replaceAll("-", "_")}`;
-  return at >= 0 ? words[at + 1] : env.find(({ name }) => name === variable)?.value;
+  const variable = env.find(({ name }) => name === `KURED_${flag.toUpperCase().replaceAll("-", "_")}`);
+  return at >= 0 ? words[at + 1] : variable && (variable.value ?? "");
 }

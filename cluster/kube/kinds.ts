@@ -107,7 +107,7 @@ export const nodes = kind("v1", "nodes", {
   spec: z
     .object({
       unschedulable: z.boolean().default(false),
-      taints: z.array(z.object({ key: z.string(), effect: z.string() })).default([]),
+      taints: z.array(z.object({ key: z.string(), value: z.string().optional(), effect: z.string() })).default([]),
     })
     .prefault({}),
   status: z
@@ -130,6 +130,17 @@ export type KubeNode = ItemOf<typeof nodes>;
 export const pods = kind("v1", "pods", {
   spec: z.object({
     nodeName: z.string().optional(),
+    nodeSelector: stringMap,
+    tolerations: z
+      .array(
+        z.object({
+          key: z.string().optional(),
+          operator: z.string().optional(),
+          value: z.string().optional(),
+          effect: z.string().optional(),
+        }),
+      )
+      .default([]),
     priority: z.number().default(0),
     terminationGracePeriodSeconds: z.number().default(30),
     volumes: z

@@ -1,3 +1,13 @@
 import type { Gate } from "../gate";
+import { drain } from "./drain";
+import { etcd } from "./etcd";
+import { image } from "./image";
+import { longhorn } from "./longhorn";
+import { membership } from "./membership";
+import { nodes } from "./nodes";
+import { rivals } from "./rivals";
+import { versions } from "./versions";
 
-export const coreGates: Gate[] = [];
+export { findEtcdLeader } from "./etcd-view";
+
+export const coreGates: Gate[] = [membership, nodes, etcd, versions, image, drain, longhorn, rivals];

@@ -1,0 +1,177 @@
+// Foresees what the eviction API will answer for a node's pods.
+import { type Budget, isFinished, isReady, type KubeNode, nameOf, type Pod } from "../../cluster/kube/kinds";
+import { groupBy, listSome } from "../../cluster/values";
+import { isInstanceManager, podsByBudget } from "../evictable";
+import { type Finding, holdUp, type Turn } from "../gate";
+import type { Workloads } from "./drain";
+import { count, mendedBefore, outageConfig } from "./turn";
+
+/** Why a budget would refuse. */
+interface Refusal {
+  verdict: Finding["verdict"];
+  reason: string;
+  /** Without its full stop, since the other way out follows. */
+  remedy: string;
+}
+
+/** One node's drain. */
+interface Drain {
+  node: string;
+  turn: Turn;
+  mended: Set<string>;
+  /** The other nodes that will be able to take pods. */
+  havens: KubeNode[];
+}
+
+/** Indexes the cluster once, and returns the judge of one node's pods. */
+export function budgetJudge({ nodes, pods, budgets }: Workloads, turn: Turn): (node: string, pods: Pod[]) => Finding[] {
+  const selected = new Map([...podsByBudget(budgets, pods)].filter(([budget, covered]) => !isLifted(budget, covered)));
+  const pairs = [...selected].flatMap(([budget, covered]) => covered.map((pod) => ({ budget, pod })));
+  const budgetsOf = groupBy(pairs, ({ pod }) => nameOf(pod));
+  const unready = new Map(
+    [...selected].map(([budget, all]) => [budget, all.filter((p) => !isReady(p) && !isFinished(p))]),
+  );
+  const standbys = groupBy(pods, (pod) => databaseOf(pod, pod.metadata.labels, "replica"));
+  const isDeclared = (budget: Budget): boolean => turn.policy.outages.budgets.includes(nameOf(budget));
+
+  return (node, leaving) => {
+    const mended = mendedBefore(turn, node);
+    const havens = nodes.filter((other) => {
+      const { name } = other.metadata;
+      if (name === node || turn.policy.parked.includes(name)) return false;
+      return mended.has(name) || (isReady(other) && !other.spec.unschedulable);
+    });
+    const drain = { node, turn, mended, havens };
+
+    const findings: Finding[] = [];
+    const guarded = new Map<Budget, Pod[]>();
+    // The API evicts a pod that has not started without asking its budget.
+    for (const pod of leaving.filter(({ status }) => status.phase !== "Pending")) {
+      const covering = (budgetsOf.get(nameOf(pod)) ?? []).map(({ budget }) => budget);
+      const [only] = covering;
+      if (covering.length > 1 && !covering.every(isDeclared)) findings.push(judgeOverlap(node, pod, covering));
+      else if (only) guarded.set(only, [...(guarded.get(only) ?? []), pod]);
+    }
+
+    for (const [budget, here] of guarded) {
+      const database = databaseOf(budget, budget.spec.selector?.matchLabels ?? {}, "primary");
+      const refusal = database
+        ? refuseSwitchover(standbys.get(database) ?? [], drain)
+        : refuseEviction(budget, here, unready.get(budget) ?? [], drain);
+      if (!refusal) continue;
+      const name = nameOf(budget);
+      const fix = `${refusal.remedy}, or accept the outage with ${outageConfig("budgets", [name])}`;
+      findings.push(
+        isDeclared(budget)
+          ? { verdict: "warn", node, found: `${podNames(here)} will be removed against budget ${name}` }
+          : { verdict: refusal.verdict, node, found: `budget ${name} ${refusal.reason}`, fix },
+      );
+    }
+    return findings;
+  };
+}
+
+/** Longhorn and Rook change their budgets as a drain goes on, and their own gates say whether they will. */
+function isLifted({ metadata: { name, namespace = "" } }: Budget, covered: Pod[]): boolean {
+  const isLonghornCsi = (pod: Pod): boolean =>
+    namespace.includes("longhorn") || pod.metadata.labels["longhorn.io/managed-by"] !== undefined;
+  if (name === "csi-attacher" || name === "csi-provisioner") return covered.some(isLonghornCsi);
+  const isLonghorns = name.startsWith("instance-manager-") && covered.every(isInstanceManager);
+  return isLonghorns || /^rook-ceph-(osd($|-)|mon-pdb$)/.test(name);
+}
+
+/** The CloudNativePG cluster in which these labels have the given role. */
+function databaseOf({ metadata }: Pod | Budget, labels: Record<string, string>, role: string): string | undefined {
+  const cluster = labels["cnpg.io/cluster"];
+  return cluster && (labels["cnpg.io/instanceRole"] ?? labels.role) === role
+    ? `${metadata.namespace}/${cluster}`
+    : undefined;
+}
+
+function judgeOverlap(node: string, pod: Pod, covering: Budget[]): Finding {
+  const names = covering.map(nameOf);
+  const found = `pod ${nameOf(pod)} cannot be evicted, since ${names.length} budgets select it: ${listSome(names)}`;
+  return {
+    verdict: "block",
+    node,
+    found,
+    fix: `Keep one, or accept the outage with ${outageConfig("budgets", names)}`,
+  };
+}
+
+/** CloudNativePG moves the primary off a cordoned node, if it has somewhere to go. */
+function refuseSwitchover(standbys: Pod[], drain: Drain): Refusal | undefined {
+  const havens = new Set(drain.havens.map(({ metadata }) => metadata.name));
+  const isElsewhere = (pod: Pod): boolean => havens.has(pod.spec.nodeName ?? "");
+  if (standbys.some((pod) => (isReady(pod) && isElsewhere(pod)) || awaitsMending(pod, drain))) return undefined;
+  return {
+    verdict: standbys.some((pod) => pod.spec.nodeName !== drain.node) ? holdUp(drain.turn) : "block",
+    reason: "guards a CloudNativePG primary with no ready standby on another node",
+    remedy: "Give it a standby",
+  };
+}
+
+function refuseEviction(budget: Budget, here: Pod[], unready: Pod[], drain: Drain): Refusal | undefined {
+  const { observedGeneration, currentHealthy, desiredHealthy, expectedPods, conditions } = budget.status;
+  const ready = here.filter(isReady);
+  const evictsBroken = budget.spec.unhealthyPodEvictionPolicy === "AlwaysAllow";
+  if (ready.length === 0 && evictsBroken) return undefined;
+
+  const failure = conditions.find(({ reason }) => reason === "SyncFailed");
+  if (failure) return { verdict: "block", reason: `cannot be worked out: ${failure.message}`, remedy: "Correct it" };
+  if (observedGeneration < (budget.metadata.generation ?? 0)) {
+    return { verdict: "wait", reason: "has changed, and its status has not caught up", remedy: "Wait for it" };
+  }
+
+  const coming = unready.filter((pod) => awaitsMending(pod, drain));
+  const spare = currentHealthy + coming.length - desiredHealthy;
+  const pods = podNames(here);
+  if (ready.length === 0) {
+    if (spare > 0 || (spare === 0 && desiredHealthy > 0)) return undefined;
+    // An excused node's pods are broken by the very trouble that the run is to end.
+    const verdict = drain.turn.excused.includes(drain.node) ? "warn" : holdUp(drain.turn);
+    const remedy = "Set its unhealthyPodEvictionPolicy to AlwaysAllow";
+    return { verdict, reason: `is not met, so it holds on to ${pods}, which is not ready`, remedy };
+  }
+  if (desiredHealthy >= expectedPods) {
+    const reason = `can never let ${pods} go: it wants ${desiredHealthy} of ${count(expectedPods, "pod")} up`;
+    return { verdict: "block", reason, remedy: "Add a replica, loosen the budget" };
+  }
+  if (spare <= 0) {
+    const reason = `has no pod to spare: ${currentHealthy} of ${expectedPods} ready, ${desiredHealthy} wanted`;
+    return { verdict: holdUp(drain.turn), reason, remedy: `Mend ${podNames(unready) || "its workload"}` };
+  }
+  if (ready.length <= spare) return undefined;
+  const stranded = ready.filter((pod) => !drain.havens.some((haven) => admits(haven, pod))).length;
+  if (stranded <= spare) return undefined;
+  const reason = `can spare ${count(spare, "pod")}, but ${stranded} on ${drain.node} can run on no other node`;
+  return { verdict: "block", reason, remedy: "Loosen the budget" };
+}
+
+/** Whether the pod is down only for want of a node that will be back by then. */
+function awaitsMending({ spec: { nodeName } }: Pod, { mended }: Drain): boolean {
+  return nodeName ? mended.has(nodeName) : mended.size > 0;
+}
+
+/** False only when it is certain: affinities and resources are left to the scheduler. */
+function admits(node: KubeNode, { spec }: Pod): boolean {
+  const repelling = node.spec.taints.filter(
+    ({ key, effect }) => effect !== "PreferNoSchedule" && !key.startsWith("node.kubernetes.io/"),
+  );
+  return (
+    Object.entries(spec.nodeSelector).every(([key, value]) => node.metadata.labels[key] === value) &&
+    repelling.every((taint) =>
+      spec.tolerations.some(
+        ({ key, operator, value = "", effect }) =>
+          (!key || key === taint.key) &&
+          (!effect || effect === taint.effect) &&
+          (operator === "Exists" || value === (taint.value ?? "")),
+      ),
+    )
+  );
+}
+
+function podNames(pods: Pod[]): string {
+  const names = pods.map(({ metadata }) => metadata.name);
+  return listSome(names, 2);
+}

@@ -1,0 +1,83 @@
+// Whether Longhorn has anywhere to rebuild. Waiting for a rebuild that cannot happen would never end.
+import { isTrue } from "../../../cluster/kube/kinds";
+import type { LonghornNode, Replica } from "../../../cluster/longhorn";
+import type { Turn } from "../../gate";
+import { isNodeUp, nodesOf, type Storage, type VolumeView } from "./storage";
+
+/** Nodes that are on their way back. What Longhorn says of them, and of scheduling without them, is out of date. */
+function returning(turn: Turn): string[] {
+  if (turn.operation === "replace") return [];
+  return turn.phase === "pre" ? turn.excused : turn.subjects.map(({ name }) => name);
+}
+
+/** How many usable replicas the volume will have once Longhorn has done what it can. */
+export function reachableReplicas(view: VolumeView, usable: Replica[], storage: Storage, turn: Turn): number {
+  const wanted = view.volume.spec.numberOfReplicas;
+  const hosts = possibleHosts(view, storage, turn);
+  if (hosts.length > 0 && mayShareNode(view, storage)) return wanted;
+
+  const taken = nodesOf(usable);
+  const free = hosts.filter((name) => !taken.has(name));
+  if (isOn(view.volume.spec.replicaZoneSoftAntiAffinity, storage.settings["replica-zone-soft-anti-affinity"])) {
+    return Math.min(wanted, usable.length + free.length);
+  }
+  const freeZones = new Set(free.map((name) => zoneOf(storage, name)));
+  for (const name of taken) freeZones.delete(zoneOf(storage, name));
+  return Math.min(wanted, usable.length + freeZones.size);
+}
+
+/** The nodes on which Longhorn would rebuild a replica of this volume. */
+export function possibleHosts(view: VolumeView, storage: Storage, turn: Turn): string[] {
+  const holders = nodesOf(view.replicas);
+  const back = new Set(returning(turn));
+  const isRefused = view.volume.status.conditions.some(
+    ({ type, status }) => type === "Scheduled" && status === "False",
+  );
+  const shunsCordons = storage.settings["disable-scheduling-on-cordoned-node"] === "true";
+
+  return [...storage.nodes].flatMap(([name, node]) => {
+    const kube = storage.kubeNodes.get(name);
+    if (!kube || turn.policy.parked.includes(name)) return [];
+    // Before its turn ends, a returning node's cordon is ours. Afterwards, any cordon is someone else's.
+    const isCordoned = kube.spec.unschedulable && !(back.has(name) && turn.phase === "pre");
+    if (isCordoned && shunsCordons) return [];
+    if (!back.has(name) && (!isNodeUp(storage, name) || (isRefused && !holders.has(name)))) return [];
+    const needs = holders.has(name) ? 0 : (view.volume.spec.size ?? 0);
+    return accepts(node, view, { needs, isBack: back.has(name), storage }) ? [name] : [];
+  });
+}
+
+export function mayShareNode({ volume }: VolumeView, { settings }: Storage): boolean {
+  return isOn(volume.spec.replicaSoftAntiAffinity, settings["replica-soft-anti-affinity"]);
+}
+
+export function zoneOf({ kubeNodes }: Storage, name: string): string {
+  return kubeNodes.get(name)?.metadata.labels["topology.kubernetes.io/zone"] ?? "";
+}
+
+function accepts(
+  { spec, status }: LonghornNode,
+  { volume }: VolumeView,
+  { needs, isBack, storage }: { needs: number; isBack: boolean; storage: Storage },
+): boolean {
+  const isOpen = (place: { allowScheduling: boolean; evictionRequested: boolean; tags: string[] }, tags: string[]) =>
+    place.allowScheduling && !place.evictionRequested && tags.every((tag) => place.tags.includes(tag));
+  const overProvisioning = Number(storage.settings["storage-over-provisioning-percentage"]) / 100;
+
+  return (
+    isOpen(spec, volume.spec.nodeSelector) &&
+    Object.entries(status.diskStatus).some(([name, { conditions, storageMaximum, storageScheduled = 0 }]) => {
+      const disk = spec.disks[name];
+      if (disk && !isOpen(disk, volume.spec.diskSelector)) return false;
+      if (!isTrue(conditions, "Ready")) return isBack;
+      if (conditions.some(({ reason, status }) => reason === "DiskPressure" && status === "False")) return false;
+      const capacity = ((storageMaximum ?? Infinity) - (disk?.storageReserved ?? 0)) * overProvisioning;
+      return needs === 0 || storageScheduled + needs <= capacity;
+    })
+  );
+}
+
+/** A volume's own choice wins over the global setting, unless it is `ignored`. */
+function isOn(own: string, global: string): boolean {
+  return own === "enabled" || (own !== "disabled" && global === "true");
+}

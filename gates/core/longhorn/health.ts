@@ -1,0 +1,162 @@
+// Whether each volume, and Longhorn on each node, is as well as it can be.
+import { isTrue } from "../../../cluster/kube/kinds";
+import { isHealthyReplica, type Replica } from "../../../cluster/longhorn";
+import { redact } from "../../../cluster/privacy";
+import { groupBy } from "../../../cluster/values";
+import { type Finding, holdUp, type Subject, type Turn } from "../../gate";
+import { allowedOut, count, outageConfig, subjectNames } from "../turn";
+import { reachableReplicas } from "./healing";
+import {
+  holdsData,
+  isDeclared,
+  isDiskUp,
+  isNodeUp,
+  isShared,
+  nodesOf,
+  rebuildProgress,
+  type Storage,
+  titleOf,
+  usableReplicas,
+  type VolumeView,
+} from "./storage";
+
+const STAMP_PRECISION_MS = 1000;
+const LOOK_IN_LONGHORN = "Look at its events in Longhorn, and run again when it is well.";
+
+export function judgeVolumes(storage: Storage, turn: Turn): Finding[] {
+  const out = allowedOut(turn);
+  return storage.volumes.flatMap((view) => {
+    const finding = judgeState(view, out, turn) ?? judgeReplicas(view, storage, out, turn);
+    return finding ? [{ ...finding, found: `${titleOf(view)} ${finding.found}` }] : [];
+  });
+}
+
+function judgeState(view: VolumeView, out: Set<string>, turn: Turn): Finding | undefined {
+  const { spec, status } = view.volume;
+  const wantedOn = [status.currentNodeID, ...view.attachments.map(({ spec }) => spec.nodeName)].filter(Boolean);
+  const dataOn = [...nodesOf(view.replicas)];
+  const isExplained = [wantedOn, dataOn].some((names) => names.length > 0 && names.every((name) => out.has(name)));
+  const trouble = (found: string, node = wantedOn[0]): Finding => ({
+    verdict: isExplained ? "warn" : holdUp(turn),
+    node,
+    found,
+    fix: LOOK_IN_LONGHORN,
+  });
+  const accept = `accept its outage with ${outageConfig("volumes", [view.name])}`;
+
+  if (spec.dataLayout.type === "sharded") {
+    const verdict = isDeclared(view, turn) ? "warn" : "block";
+    return { verdict, found: "is erasure coded, which Paceline cannot judge", fix: `Roll by hand, or ${accept}` };
+  }
+  if (status.robustness === "faulted") {
+    const faulted = { ...trouble("is faulted"), fix: `Salvage or delete it, or ${accept}` };
+    return isDeclared(view, turn) ? { ...faulted, verdict: "warn" } : faulted;
+  }
+  for (const { spec, status, metadata } of view.attachments) {
+    if (status.attached || !status.attachError || metadata.deletionTimestamp) continue;
+    const failed = trouble(`cannot attach to ${spec.nodeName}: ${redact(status.attachError.message)}`, spec.nodeName);
+    return out.has(spec.nodeName) ? { ...failed, verdict: "warn" } : failed;
+  }
+  if (status.state === "attaching" || status.state === "detaching") return trouble(`is still ${status.state}`);
+  if (status.state !== "attached") return undefined;
+
+  if (!view.engine || status.robustness === "unknown") return trouble("is attached, but its engine is not reporting");
+  if (status.currentMigrationNodeID) return trouble(`is migrating to ${status.currentMigrationNodeID}`);
+  if (isShared(view) && !["", "running"].includes(status.shareState)) {
+    return trouble(`is shared, and its NFS server is ${status.shareState}`);
+  }
+  const work = [
+    status.restoreRequired && !status.isStandby && "restored",
+    status.expansionRequired && "expanded",
+    status.cloneStatus.state === "initiated" && "cloned",
+  ].find(Boolean);
+  return work ? { verdict: "wait", found: `is being ${work}` } : undefined;
+}
+
+function judgeReplicas(view: VolumeView, storage: Storage, out: Set<string>, turn: Turn): Finding | undefined {
+  if (!holdsData(view)) return undefined;
+  const { spec, status } = view.volume;
+  const usable = usableReplicas(view, storage, turn);
+  const has = `has ${usable.length} of ${count(spec.numberOfReplicas, "replica")}`;
+  const isShort = usable.length < spec.numberOfReplicas;
+  if (status.state !== "attached") {
+    const found = `${has}, and is detached, so Longhorn does not rebuild it`;
+    return isShort && turn.phase === "pre" ? { verdict: "warn", found } : undefined;
+  }
+
+  const progress = rebuildProgress(view);
+  if (progress) return { verdict: "wait", found: `${has}: rebuilding, ${progress}` };
+  const stale = turn.phase === "post" && turn.subjects.find((subject) => isStale(view, usable, subject, storage));
+  if (stale) {
+    return {
+      verdict: "wait",
+      node: stale.name,
+      found: `still shows its replica on ${stale.name} as before the reboot`,
+    };
+  }
+  if (!isShort) {
+    return status.robustness === "healthy" ? undefined : { verdict: "wait", found: `is ${status.robustness}` };
+  }
+
+  const reachable = reachableReplicas(view, usable, storage, turn);
+  if (reachable <= usable.length) {
+    const found = `${has}, and cannot reach full health: no node can take another`;
+    return { verdict: "warn", found, fix: "Add a node or disk, or lower its number of replicas." };
+  }
+  // It cannot heal before the excused node is back, and that node's turn is what brings it back.
+  const withoutExcused = { ...turn, policy: { ...turn.policy, parked: [...out] } };
+  const lostWithThem = [...nodesOf(view.replicas)].filter((name) => out.has(name) && !nodesOf(usable).has(name));
+  const isExplained =
+    turn.phase === "pre" &&
+    (lostWithThem.filter((name) => !turn.policy.parked.includes(name)).length + usable.length >= reachable ||
+      reachableReplicas(view, usable, storage, withoutExcused) <= usable.length);
+  return isExplained
+    ? { verdict: "warn", found: `${has} until the unfinished node is done` }
+    : { verdict: "wait", found: `${has}, and its rebuild has not started` };
+}
+
+/**
+ * A volume that stayed in use while the node rebooted lost its replica there, and Longhorn stamps a replica anew when
+ * it has rebuilt it. An older stamp means that Longhorn has not yet noticed the reboot.
+ */
+function isStale(view: VolumeView, usable: Replica[], { name, returnedAt }: Subject, storage: Storage): boolean {
+  if (!returnedAt || isShared(view) || view.volume.status.currentNodeID === name) return false;
+  // A resumed run sees the node's return late, so take the kubelet's word where it is earlier.
+  const ready = storage.kubeNodes.get(name)?.status.conditions.find(({ type }) => type === "Ready");
+  const readyAt = Date.parse(ready?.lastTransitionTime ?? "") || Infinity;
+  const isBefore = (time?: string | null): boolean =>
+    Date.parse(time ?? "") + STAMP_PRECISION_MS <= Math.min(returnedAt.getTime(), readyAt);
+
+  const stayedInUse =
+    view.attachments.some(({ metadata, status }) => status.attached && isBefore(metadata.creationTimestamp)) &&
+    usable.some(({ spec }) => spec.nodeID !== name && isBefore(spec.healthyAt));
+  return stayedInUse && usable.some(({ spec }) => spec.nodeID === name && isBefore(spec.healthyAt));
+}
+
+/** Before a turn, every node that holds a replica. After it, the subject. */
+export function judgeStorageNodes(storage: Storage, turn: Turn): Finding[] {
+  const out = allowedOut(turn);
+  const all = storage.volumes.flatMap((view) => view.replicas);
+  const replicas = groupBy(all, ({ spec }) => spec.nodeID);
+  const names = turn.phase === "pre" ? replicas.keys() : subjectNames(turn);
+  return [...names].flatMap((node) => {
+    if (out.has(node) || !storage.nodes.has(node) || !storage.kubeNodes.has(node)) return [];
+    const found = nodeTrouble(node, replicas.get(node) ?? [], storage, turn);
+    return found ? [{ verdict: holdUp(turn), node, found, fix: "Look at Longhorn's pods on that node." }] : [];
+  });
+}
+
+function nodeTrouble(name: string, replicas: Replica[], storage: Storage, turn: Turn): string | undefined {
+  if (!isNodeUp(storage, name)) {
+    const conditions = storage.nodes.get(name)?.status.conditions ?? [];
+    const reason = !isTrue(conditions, "Ready") && conditions.find(({ type }) => type === "Ready")?.reason;
+    return `Longhorn is not ready on ${name}${reason ? ` (${reason})` : ""}`;
+  }
+  if (replicas.some((replica) => isHealthyReplica(replica) && !isDiskUp(storage, replica))) {
+    return `a Longhorn disk with replicas on it is not ready on ${name}`;
+  }
+  if (turn.phase === "pre" || storage.kubeNodes.get(name)?.spec.unschedulable) return undefined;
+  const byEngine = groupBy(storage.managers.get(name) ?? [], ({ spec }) => spec.dataEngine);
+  const isDown = [...byEngine.values()].some((all) => !all.some(({ status }) => status.currentState === "running"));
+  return isDown ? `Longhorn's instance manager is not running on ${name}` : undefined;
+}

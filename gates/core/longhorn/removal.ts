@@ -1,0 +1,106 @@
+// What taking one node down would do to each volume.
+import { isHealthyReplica } from "../../../cluster/longhorn";
+import { groupBy } from "../../../cluster/values";
+import { type Finding, holdUp, type Turn } from "../../gate";
+import { count, destroysData, mendedBefore, outageConfig } from "../turn";
+import { mayShareNode, possibleHosts, reachableReplicas } from "./healing";
+import {
+  holdsData,
+  isDeclared,
+  isShared,
+  nodesOf,
+  rebuildProgress,
+  type Storage,
+  titleOf,
+  usableReplicas,
+  type VolumeView,
+} from "./storage";
+
+export function judgeRemovals(storage: Storage, turn: Turn, minReplicas: number): Finding[] {
+  const ties = storage.volumes.flatMap((view) =>
+    [...new Set([...nodesOf(view.replicas), view.volume.status.currentNodeID])].map((node) => ({ node, view })),
+  );
+  const tiedTo = groupBy(ties, ({ node }) => node);
+
+  return turn.subjects.flatMap(({ name: node }) => {
+    const removal = { node, storage, turn, minReplicas, mended: mendedBefore(turn, node) };
+    return (tiedTo.get(node) ?? []).flatMap(({ view }) => {
+      const finding = judgeLastReplica(view, removal) ?? judgeHangingDrain(view, removal);
+      return finding ? [{ ...finding, node, found: `${titleOf(view)} ${finding.found}` }] : [];
+    });
+  });
+}
+
+interface Removal {
+  node: string;
+  storage: Storage;
+  turn: Turn;
+  minReplicas: number;
+  mended: Set<string>;
+}
+
+function judgeLastReplica(
+  view: VolumeView,
+  { node, storage, turn, minReplicas, mended }: Removal,
+): Finding | undefined {
+  if (!holdsData(view)) return undefined;
+  const usable = usableReplicas(view, storage, turn);
+  const elsewhere = nodesOf(usable);
+  const isUsableHere = elsewhere.delete(node);
+  const isAttached = view.volume.status.state === "attached";
+  const isShort = usable.length < view.volume.spec.numberOfReplicas;
+
+  // A mended node brings back the replica that it kept, or has one rebuilt if the volume is in use.
+  for (const replica of view.replicas) {
+    if (mended.has(replica.spec.nodeID) && isHealthyReplica(replica)) elsewhere.add(replica.spec.nodeID);
+  }
+  if (isAttached && isShort && mended.size > 0) {
+    for (const host of possibleHosts(view, storage, turn)) if (mended.has(host)) elsewhere.add(host);
+  }
+  if (elsewhere.size >= minReplicas) return undefined;
+
+  if (destroysData(turn) && elsewhere.size === 0) {
+    if (!nodesOf(view.replicas).has(node)) return undefined;
+    const fix = "Give it a replica elsewhere. If the data is lost already, delete the volume or restore it.";
+    return { verdict: "block", found: `would lose its only data with ${node}`, fix };
+  }
+  // A replica that is out of use already is not lost by a reboot, unless the node's return is about to revive it.
+  const isInDoubt = isAttached && view.replicas.some((r) => r.spec.nodeID === node && isHealthyReplica(r));
+  if (!isUsableHere && !(isInDoubt && !turn.excused.includes(node))) return undefined;
+  if (isDeclared(view, turn)) {
+    return elsewhere.size === 0 ? { verdict: "warn", found: `goes offline with ${node}, as declared` } : undefined;
+  }
+
+  const found =
+    elsewhere.size === 0
+      ? `has no usable replica outside ${node}`
+      : `has usable replicas on ${count(elsewhere.size, "other node")}, and ${minReplicas} are required`;
+  if (rebuildProgress(view)) return { verdict: "wait", found: `${found} until its rebuild ends` };
+  const mayHeal = isAttached && reachableReplicas(view, usable, storage, turn) > usable.length;
+  const fix = `Give it a replica elsewhere, or accept the outage with ${outageConfig("volumes", [view.name])}`;
+  return { verdict: mayHeal ? holdUp(turn) : "block", found, fix };
+}
+
+/** Longhorn lets its instance manager go only once no volume is attached to the node, and its drain policy is met. */
+function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): Finding | undefined {
+  if (turn.operation === "replace" || isDeclared(view, turn)) return undefined;
+  const { settings } = storage;
+  const { currentNodeID, kubernetesStatus } = view.volume.status;
+
+  if (view.handAttachedTo === node && settings["detach-manually-attached-volumes-when-cordoned"] !== "true") {
+    const fix = "Detach it, or turn on Longhorn's detach-manually-attached-volumes-when-cordoned.";
+    return { verdict: "block", found: `was attached to ${node} by hand, so the drain would hang`, fix };
+  }
+  const daemon = kubernetesStatus.workloadsStatus.find(({ workloadType }) => workloadType === "DaemonSet");
+  if (daemon && !kubernetesStatus.lastPodRefAt && currentNodeID === node && !isShared(view)) {
+    const found = `is used by DaemonSet ${daemon.workloadName}, which a drain leaves running`;
+    return { verdict: "block", found, fix: `Take that DaemonSet off ${node} for the roll.` };
+  }
+
+  const holders = nodesOf(view.replicas);
+  if (settings["node-drain-policy"] !== "block-for-eviction" || !holders.has(node)) return undefined;
+  const isFree = (host: string): boolean => host !== node && (mayShareNode(view, storage) || !holders.has(host));
+  if (possibleHosts(view, storage, turn).some(isFree)) return undefined;
+  const found = `has no node to move to, and Longhorn's node-drain-policy is block-for-eviction`;
+  return { verdict: "block", found, fix: "Set that policy to block-if-contains-last-replica, or add a node." };
+}

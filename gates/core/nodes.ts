@@ -1,0 +1,129 @@
+import { z } from "zod";
+import { AccessDenied, InputError } from "../../cluster/errors";
+import { isReady, type KubeNode, nodes as nodeKind } from "../../cluster/kube/kinds";
+import type { Service } from "../../cluster/machine";
+import { listOf } from "../../cluster/values";
+import { couldNotRead, type Finding, type Gate, holdUp, type Subject, type Turn } from "../gate";
+import { askEach } from "../look";
+import { findOwnNode } from "./own-node";
+import { allowedOut, machinesToAsk, noAnswer, subjectNames, takesDown } from "./turn";
+
+const options = z.object({
+  ignoreServices: listOf(z.string().trim()).describe("Services whose state does not matter, such as ext-nut-client."),
+});
+type Options = z.infer<typeof options>;
+
+interface Facts {
+  nodes: Map<string, KubeNode>;
+  services: Map<string, Service[] | Error>;
+  /** Of the subjects, as their machines say. */
+  bootIds: Map<string, string | Error>;
+  ownNode?: string;
+}
+
+export const nodes: Gate<Facts, Options> = {
+  name: "nodes",
+  phases: ["pre", "return", "post"],
+  options,
+
+  async read(look, turn) {
+    const subjects = [...subjectNames(turn)];
+    const isPre = turn.phase === "pre";
+    const isDead = turn.operation === "replace";
+    const serving = isPre ? machinesToAsk(look, turn) : isDead ? [] : subjects;
+    const [all, services, bootIds] = await Promise.all([
+      look.list(nodeKind),
+      askEach(serving, async (name) => look.cluster.machine(name).services()),
+      // Before a replacement, to be sure that it is dead. After anything else, to be sure that Ready is of this boot.
+      askEach(isPre === isDead ? subjects : [], async (name) => look.cluster.machine(name).bootId()),
+    ]);
+    const ownNode = takesDown(turn) ? await findOwnNode(look) : undefined;
+    return { nodes: new Map(all.map((node) => [node.metadata.name, node])), services, bootIds, ownNode };
+  },
+
+  judge(facts, turn, options) {
+    const judgeSubject = turn.phase === "pre" ? judgeLeaving : judgeReturned;
+    const out = allowedOut(turn);
+    return [
+      ...(turn.phase === "pre" ? judgeInService(facts, turn) : []),
+      ...turn.subjects.flatMap((subject) => judgeSubject(subject, facts, turn)),
+      ...[...facts.services].flatMap(([node, services]) => {
+        if (services instanceof Error) return [noAnswer(node, services, turn)];
+        return out.has(node) ? [] : services.flatMap((service) => judgeService(node, service, turn, options));
+      }),
+    ];
+  },
+};
+
+function judgeInService({ nodes }: Facts, turn: Turn): Finding[] {
+  const out = allowedOut(turn);
+  const onlySubject = turn.subjects.length === 1 ? turn.subjects[0]?.name : undefined;
+  return [...nodes].flatMap(([node, kube]): Finding[] => {
+    if (out.has(node)) return [];
+    const park = `or leave it alone with paceline:parked: [${node}]`;
+    if (!isReady(kube)) {
+      return [{ verdict: holdUp(turn), node, found: `${node} is ${readiness(kube)}`, fix: `Bring it back, ${park}` }];
+    }
+    if (!kube.spec.unschedulable) return [];
+    if (node === onlySubject) {
+      return [{ verdict: "warn", node, found: `${node} was cordoned by someone else, and will stay cordoned` }];
+    }
+    const found = `${node} is cordoned, so taking another node out would make two`;
+    return [{ verdict: holdUp(turn), node, found, fix: `Run kubectl uncordon ${node}, ${park}` }];
+  });
+}
+
+function judgeLeaving({ name: node }: Subject, { nodes, bootIds, ownNode }: Facts, turn: Turn): Finding[] {
+  if (node === ownNode) {
+    const found = `Paceline is running on ${node}, and would stop itself by draining it`;
+    return [{ verdict: "block", node, found, fix: "Run it from elsewhere, or leave this node out of paceline:nodes." }];
+  }
+  if (turn.operation !== "replace") return [];
+
+  const answer = bootIds.get(node);
+  const kube = nodes.get(node);
+  // A refusal is an answer too, so the machine may well be alive.
+  if (answer instanceof AccessDenied) return [couldNotRead(`the machine ${node}`, answer, turn, node)];
+  if (answer instanceof InputError && kube) return [couldNotRead(`the machine ${node}`, answer, turn, node)];
+  if (answer instanceof Error && !(kube && isReady(kube))) return [];
+  const found = `${node} ${answer instanceof Error ? "is still Ready" : "still answers"}, and only a dead node is replaced`;
+  return [{ verdict: "block", node, found, fix: "Switch it off first, or use the rebuild operation." }];
+}
+
+function judgeReturned({ name: node, bootIdBefore }: Subject, { nodes, bootIds }: Facts, turn: Turn): Finding[] {
+  const kube = nodes.get(node);
+  const notYet = (found: string, fix = "Look at its console and its kubelet's log."): Finding[] => [
+    { verdict: holdUp(turn), node, found, fix },
+  ];
+  if (turn.operation === "replace")
+    return kube ? notYet(`${node} is still a Node`, `Run kubectl delete node ${node}`) : [];
+
+  const bootId = bootIds.get(node);
+  if (bootId instanceof Error) return [noAnswer(node, bootId, turn)];
+  if (bootId === bootIdBefore) return notYet(`${node} has not rebooted: its boot ID is unchanged`);
+  if (!kube) return notYet(`${node} has not registered with Kubernetes`);
+  if (kube.status.nodeInfo.bootID !== bootId) return notYet(`the kubelet of ${node} has not reported since the reboot`);
+  return isReady(kube) ? [] : notYet(`${node} is ${readiness(kube)}`);
+}
+
+function judgeService(node: string, { id, state, healthy }: Service, turn: Turn, options: Options): Finding[] {
+  const isWell = state === "Running" ? healthy !== false : state === "Finished" || state === "Skipped";
+  // A full etcd may fail its health check, and that is what defragmenting cures.
+  if (isWell || options.ignoreServices.includes(id) || (id === "etcd" && turn.operation === "defrag")) return [];
+  // An extension waits for ever when it is installed but not configured. Volumes depend on iscsid, though.
+  const isIdleExtension = id.startsWith("ext-") && id !== "ext-iscsid" && state === "Waiting";
+  return [
+    {
+      verdict: isIdleExtension ? "warn" : holdUp(turn),
+      node,
+      found: `service ${id} on ${node} is ${state === "Running" ? "unhealthy" : state}`,
+      fix: `Read its log, or set paceline:gates: { nodes: { ignoreServices: [${id}] } }`,
+    },
+  ];
+}
+
+function readiness({ metadata, status }: KubeNode): string {
+  if (metadata.deletionTimestamp) return "being deleted";
+  const reason = status.conditions.find(({ type }) => type === "Ready")?.reason;
+  return reason ? `not Ready (${reason})` : "not Ready";
+}

@@ -1,0 +1,15 @@
+export interface TalosRelease {
+  /** The oldest and newest Kubernetes minor that it supports. */
+  kubernetes: [string, string];
+  /** The minor of its default etcd. */
+  etcd: string;
+}
+
+/** By Talos minor, from pkg/machinery/compatibility and pkg/machinery/constants in Talos's source. */
+export const TALOS_RELEASES: Record<string, TalosRelease> = {
+  "1.10": { kubernetes: ["1.28", "1.33"], etcd: "3.5" },
+  "1.11": { kubernetes: ["1.29", "1.34"], etcd: "3.6" },
+  "1.12": { kubernetes: ["1.30", "1.35"], etcd: "3.6" },
+  "1.13": { kubernetes: ["1.31", "1.36"], etcd: "3.6" },
+  "1.14": { kubernetes: ["1.32", "1.37"], etcd: "3.7" },
+};

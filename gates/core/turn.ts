@@ -1,0 +1,68 @@
+// What a turn means for the core gates: who is about to go down, and whose absence is allowed for.
+import { couldNotRead, type Finding, type OperationName, type Turn } from "../gate";
+import type { Look } from "../look";
+
+const DRAINING: OperationName[] = ["upgrade", "rollback", "reboot", "replace", "rebuild"];
+
+/** Whether the subjects are about to be drained and taken down. */
+export function takesDown(turn: Turn): boolean {
+  return turn.phase === "pre" && DRAINING.includes(turn.operation);
+}
+
+/** Whether what the subjects store is gone for good afterwards. */
+export function destroysData(turn: Turn): boolean {
+  return turn.operation === "replace" || turn.operation === "rebuild";
+}
+
+export function subjectNames(turn: Turn): Set<string> {
+  return new Set(turn.subjects.map(({ name }) => name));
+}
+
+/** Nodes that need not be up. A subject's excuse ends with its reboot: from then on it has to be well. */
+export function allowedOut(turn: Turn): Set<string> {
+  const out = new Set([...turn.policy.parked, ...turn.excused]);
+  for (const { name } of turn.subjects) {
+    if (turn.operation === "replace" || (turn.operation === "add" && turn.phase === "pre")) out.add(name);
+    else if (turn.phase !== "pre") out.delete(name);
+  }
+  return out;
+}
+
+/** Excused nodes that will be well again before this subject's turn. Only a survey looks ahead; a roll sees for itself. */
+export function mendedBefore(turn: Turn, subject: string): Set<string> {
+  if (!turn.survey || turn.operation === "replace") return new Set();
+  const excused = new Set(turn.excused);
+  const order = turn.subjects.map(({ name }) => name).filter((name) => excused.has(name));
+  return new Set(excused.has(subject) ? order.slice(0, order.indexOf(subject)) : order);
+}
+
+/** A survey asks every machine that is ours. A roll, which asks again and again, only the subject and the control plane. */
+export function machinesToAsk({ cluster }: Look, turn: Turn): string[] {
+  const subjects = subjectNames(turn);
+  const out = allowedOut(turn);
+  const isDeadOrUnborn = turn.operation === "replace" || turn.operation === "add";
+  return cluster.members
+    .filter(({ name, role, listed, registered }) => {
+      if (subjects.has(name)) return !(isDeadOrUnborn && out.has(name));
+      if (out.has(name) || !registered) return false;
+      return role === "controlplane" || (turn.survey && (listed !== undefined || !cluster.inventory));
+    })
+    .map(({ name }) => name);
+}
+
+/** An excused node may be in mid-reboot, which is worth waiting for even in a survey. */
+export function noAnswer(node: string, error: Error, turn: Turn): Finding {
+  const finding = couldNotRead(`the machine ${node}`, error, turn, node);
+  const mayReturn =
+    turn.excused.includes(node) && couldNotRead("", error, { ...turn, survey: false }).verdict === "wait";
+  return mayReturn ? { ...finding, verdict: "wait" } : finding;
+}
+
+/** The line of stack config that accepts an outage. */
+export function outageConfig(key: "volumes" | "budgets" | "pods", names: string[]): string {
+  return `paceline:outages: { ${key}: [${names.join(", ")}] }`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}

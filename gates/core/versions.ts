@@ -1,0 +1,99 @@
+import semver from "semver";
+import { z } from "zod";
+import { nodes } from "../../cluster/kube/kinds";
+import type { Finding, Gate, Turn } from "../gate";
+import { type ImageChange, judgeChanges, type Machines, readChanging } from "./image-change";
+import { TALOS_RELEASES } from "./talos-releases";
+
+const options = z.object({
+  allowSkip: z.boolean().default(false).describe("Skip one Talos minor, which the installer allows but nobody tests."),
+  allowDowngrade: z.boolean().default(false).describe("Let an upgrade go down by one Talos minor."),
+});
+type Options = z.infer<typeof options>;
+
+interface Facts {
+  machines: Machines;
+  apiServer: string;
+  kubelets: Map<string, string>;
+}
+
+export const versions: Gate<Facts, Options> = {
+  name: "versions",
+  phases: ["pre"],
+  options,
+
+  async read(look, turn) {
+    const machines = await readChanging(look, turn);
+    if (!machines) return undefined;
+    const { gitVersion } = await look.cluster.kube.read("/version", z.object({ gitVersion: z.string() }));
+    const all = await look.list(nodes);
+    const kubelets = new Map(all.map(({ metadata, status }) => [metadata.name, status.nodeInfo.kubeletVersion]));
+    return { machines, apiServer: gitVersion, kubelets };
+  },
+
+  judge(facts, turn, options) {
+    return judgeChanges(facts.machines, turn, (change) => [
+      ...judgeStep(change, turn, options),
+      ...judgeEtcd(change),
+      ...judgeKubernetes(change, facts),
+    ]);
+  },
+};
+
+function judgeStep({ node, running, target }: ImageChange, turn: Turn, options: Options): Finding[] {
+  const [from, to] = [running.version, target.version];
+  // Across a major version there is no counting minors, and the tables have warned already.
+  if (semver.major(from) !== semver.major(to)) return [];
+  const step = semver.minor(to) - semver.minor(from);
+  const stepwise = (direction: number): string =>
+    `Go to the latest ${semver.major(from)}.${semver.minor(from) + direction} release first.`;
+
+  if (step > 1) {
+    const verdict = step === 2 && options.allowSkip ? "warn" : "block";
+    return [{ verdict, node, found: `Talos ${from} to ${to} skips a minor release`, fix: stepwise(1) }];
+  }
+  if (turn.operation === "rollback" || !semver.lt(to, from)) return [];
+  const found = `Talos ${from} to ${to} is a downgrade`;
+  if (step < -1) return [{ verdict: "block", node, found: `${found} that the installer refuses`, fix: stepwise(-1) }];
+  if (step === 0 || options.allowDowngrade) return [{ verdict: "warn", node, found }];
+  const fix = "Correct the version, or set paceline:gates: { versions: { allowDowngrade: true } }";
+  return [{ verdict: "block", node, found, fix }];
+}
+
+function judgeEtcd({ node, running, target }: ImageChange): Finding[] {
+  const [from, to] = [running, target].map(({ version }) => TALOS_RELEASES[minorOf(version)]?.etcd);
+  if (running.role !== "controlplane" || !from || !to || compareMinors(to, from) >= 0) return [];
+  const found = `etcd on ${node} would go down from ${from} to ${to}, which may refuse the newer one's data`;
+  return [{ verdict: "warn", node, found, fix: "Keep the snapshot from before the upgrade at hand." }];
+}
+
+function judgeKubernetes({ node, target }: ImageChange, { apiServer, kubelets }: Facts): Finding[] {
+  const release = TALOS_RELEASES[minorOf(target.version)];
+  if (!release) {
+    const found = `Talos ${target.version} is not in Paceline's tables, so its Kubernetes range is unchecked`;
+    return [{ verdict: "warn", node, found, fix: "Compare its support matrix with your Kubernetes version." }];
+  }
+  const [oldest, newest] = release.kubernetes;
+  const parts = [
+    { part: "the API server", version: apiServer },
+    { part: `the kubelet of ${node}`, version: kubelets.get(node) },
+  ];
+  for (const { part, version } of parts) {
+    if (!version) continue;
+    const isTooOld = compareMinors(version, oldest) < 0;
+    if (!isTooOld && compareMinors(version, newest) <= 0) continue;
+    const found = `Talos ${target.version} supports Kubernetes ${oldest} to ${newest}, but ${part} is ${version}`;
+    const fix = isTooOld ? `Upgrade Kubernetes to ${oldest} or later first.` : "Choose a newer Talos release.";
+    return [{ verdict: "block", node, found, fix }];
+  }
+  return [];
+}
+
+function minorOf(version: string): string {
+  return `${semver.major(version)}.${semver.minor(version)}`;
+}
+
+function compareMinors(a: string, b: string): number {
+  const [left, right] = [a, b].map((version) => `${minorOf(semver.coerce(version)?.version ?? version)}.0`);
+  return semver.compare(left ?? a, right ?? b);
+}
