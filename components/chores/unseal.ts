@@ -1,0 +1,51 @@
+// Unseals OpenBao's replicas as they restart, wherever that is.
+import { describeError, Unreachable } from "../../cluster/errors";
+import type { OpenBaoPod, SealStatus } from "../../cluster/openbao";
+import { drains } from "../../gates/services/drains";
+import { isSealed, readReplicas, sharesOf, unsealObstacle } from "../../gates/services/openbao-replicas";
+import type { Chore } from "../step";
+
+/** A refusal may also come of a race with someone who is unsealing by hand, so it is not believed at once. */
+const REFUSALS_BELIEVED = 3;
+/** A replica that is joining its Raft cluster takes the shares, and unseals a little later. */
+const JOINING_MS = 5_000;
+
+/** By pod UID. */
+const progress = new Map<string, { refusals: string[]; notBefore: number }>();
+
+export const unseal: Chore = {
+  name: "openbao",
+
+  async tend(run, look) {
+    const { openbao: settings, operation } = run.settings;
+    if (!drains(operation) || (settings.shares.length === 0 && !settings.initFile)) return;
+    for (const replica of (await readReplicas(look, settings)).filter(isSealed)) {
+      const shares = sharesOf(settings);
+      if (!replica.server || unsealObstacle(replica, shares.length, settings)) continue;
+      const tried = progress.get(replica.server.uid) ?? { refusals: [], notBefore: 0 };
+      progress.set(replica.server.uid, tried);
+      if (tried.refusals.length >= REFUSALS_BELIEVED) {
+        throw new Error(
+          `OpenBao pod ${replica.name} rejects the key shares (${tried.refusals.at(-1)}). ` +
+            "Correct openbao.shares or openbao.initFile, or unseal it by hand, then run again.",
+        );
+      }
+      if (performance.now() < tried.notBefore) continue;
+      try {
+        run.status(`unsealing OpenBao pod ${replica.name}`);
+        if (await submit(replica.server.api, replica.seal, shares)) progress.delete(replica.server.uid);
+        else tried.notBefore = performance.now() + JOINING_MS;
+      } catch (error) {
+        if (!(error instanceof Unreachable)) tried.refusals.push(describeError(error));
+      }
+    }
+  },
+};
+
+/** Whether the replica is unsealed now. */
+async function submit(api: OpenBaoPod, { progress, t }: SealStatus, shares: string[]): Promise<boolean> {
+  // A wrong share from an earlier try would show only at the threshold, and spoil these.
+  if (progress > 0) await api.reset();
+  for (const share of shares.slice(0, t)) if (!(await api.submit(share)).sealed) return true;
+  return false;
+}

@@ -1,0 +1,93 @@
+// No node starts, and none is done, while an OpenBao replica is sealed or down.
+import { groupBy } from "../../cluster/values";
+import { type Finding, type Gate, holdUp, type Turn } from "../gate";
+import { drains } from "./drains";
+import { isSealed, readReplicas, type Replica, sharesOf, unsealObstacle } from "./openbao-replicas";
+
+interface Facts {
+  replicas: Replica[];
+  /** How many there are. The shares themselves stay out of the facts. */
+  shares: number;
+}
+
+export const openbaoGate: Gate<Facts> = {
+  name: "openbao",
+  phases: ["pre", "post"],
+  guardsReboot: true,
+
+  async read(look, { policy, operation }) {
+    if (!drains(operation)) return undefined;
+    const shares = sharesOf(policy.openbao).length;
+    const replicas = await readReplicas(look, policy.openbao);
+    return replicas.length > 0 || shares > 0 ? { replicas, shares } : undefined;
+  },
+
+  judge({ replicas, shares }, turn) {
+    if (replicas.length === 0) {
+      const labels = `app.kubernetes.io/name=${turn.policy.openbao.appName} and component=server`;
+      return [{ verdict: "warn", found: `there are key shares for OpenBao, but no pod has the labels ${labels}` }];
+    }
+    return [...groupBy(replicas, ({ group }) => group).values()].flatMap((group) => judgeGroup(group, shares, turn));
+  },
+};
+
+const isServing = ({ seal }: Replica): boolean => typeof seal === "object" && !seal.sealed;
+const isUninitialised = ({ seal }: Replica): boolean => typeof seal === "object" && !seal.initialized;
+const namesOf = (replicas: Replica[]): string => replicas.map(({ name }) => name).join(", ");
+
+function judgeGroup(replicas: Replica[], shares: number, turn: Turn): Finding[] {
+  if (replicas.every(isUninitialised)) {
+    return [{ verdict: "warn", found: `OpenBao is not initialised (${namesOf(replicas)})` }];
+  }
+  const out = replicas.filter((replica) => !isServing(replica));
+  const servingByNode = groupBy(replicas.filter(isServing), ({ node }) => node);
+  const takesOneDown = turn.phase === "pre" && turn.subjects.some(({ name }) => servingByNode.has(name));
+
+  /** One replica's absence is the price of a node that is out already. It is no licence to lose a second. */
+  function isTolerated(replica: Replica): boolean {
+    if (takesOneDown) return false;
+    if (turn.phase === "pre" && turn.excused.length > 0) return out.length === 1 || !isSealed(replica);
+    return replica.node !== undefined && turn.policy.parked.includes(replica.node);
+  }
+
+  const troubles = out.map((replica): Finding => {
+    const finding = describeTrouble(replica, shares, turn);
+    return isTolerated(replica) ? { ...finding, verdict: "warn" } : finding;
+  });
+  return turn.phase === "pre" ? [...troubles, ...foresee(replicas, shares, turn)] : troubles;
+}
+
+function describeTrouble(replica: Replica, shares: number, turn: Turn): Finding {
+  const { name, namespace, seal } = replica;
+  if (!isSealed(replica)) {
+    const found = `OpenBao pod ${name} ${typeof seal === "string" ? seal : "is not initialised"}`;
+    const fix = "Bring it back into service. If it is running, check openbao.port, openbao.tls and pods/portforward.";
+    return { verdict: holdUp(turn), found, fix };
+  }
+  const obstacle = unsealObstacle(replica, shares, turn.policy.openbao);
+  if (!obstacle) return { verdict: "wait", found: `OpenBao pod ${name} is sealed, and will be unsealed` };
+  const command = `kubectl -n ${namespace} exec -it ${name.split("/")[1]} -- bao operator unseal`;
+  const takesShares = replica.seal.type === "shamir" && !replica.seal.migration;
+  return {
+    verdict: holdUp(turn),
+    found: `OpenBao pod ${name} is sealed${takesShares ? `, and needs ${replica.seal.t} key shares` : ""}`,
+    fix: takesShares ? `Run this once for each share: ${command}\n${obstacle}` : obstacle,
+  };
+}
+
+/** What draining each subject would do to the replicas that are serving now. */
+function foresee(replicas: Replica[], shares: number, turn: Turn): Finding[] {
+  const byNode = groupBy(replicas.filter(isServing), ({ node }) => node);
+  return turn.subjects.flatMap(({ name: node }): Finding[] => {
+    const here = byNode.get(node) ?? [];
+    if (here.length > 1 && here.length < replicas.length) {
+      const fix = "Move all but one to other nodes, one at a time, and keep them apart with anti-affinity.";
+      return [{ verdict: holdUp(turn), node, found: `a drain would seal ${namesOf(here)} at once`, fix }];
+    }
+    const [first] = here;
+    if (!turn.survey || typeof first?.seal !== "object" || first.seal.type !== "shamir") return [];
+    const obstacle = unsealObstacle({ ...first, seal: first.seal }, shares, turn.policy.openbao);
+    const found = `${namesOf(here)} will come back sealed, and the roll will wait for you`;
+    return obstacle ? [{ verdict: "warn", node, found, fix: `Be ready to unseal by hand. ${obstacle}` }] : [];
+  });
+}
