@@ -2,8 +2,9 @@
 import { z } from "zod";
 import type { KubeReader } from "../../cluster/kube/client";
 import { type ServedKind, servedKinds } from "../../cluster/kube/discovery";
-import { isReady, type Kind, type KubeObject, metadata, nameOf, nodes } from "../../cluster/kube/kinds";
+import { type Kind, type KubeObject, metadata, nameOf } from "../../cluster/kube/kinds";
 import { duration, listOf, listSome, suggestion } from "../../cluster/values";
+import { excusedAndAway } from "../data/away";
 import { couldNotRead, type Finding, type Gate, holdUp, type Turn } from "../gate";
 import type { Look } from "../look";
 import { compile, expression, type Variables, variablesOf } from "./cel";
@@ -43,7 +44,6 @@ type Reading = { check: Check } & ({ objects: Checked[] } | { otherKinds: string
 
 interface Facts {
   readings: Reading[];
-  /** Excused nodes that are out of service now. */
   away: string[];
 }
 
@@ -55,9 +55,7 @@ export const checksGate: Gate<Facts, Options> = {
   async read(look, turn, { list }) {
     if (list.length === 0) return undefined;
     const readings = list.map((check) => readObjects(look, check).catch((error: unknown) => ({ check, error })));
-    const inService = (await look.list(nodes)).filter((node) => isReady(node) && !node.spec.unschedulable);
-    const away = turn.excused.filter((name) => !inService.some((node) => node.metadata.name === name));
-    return { readings: await Promise.all(readings), away };
+    return { readings: await Promise.all(readings), away: await excusedAndAway(look, turn) };
   },
 
   judge({ readings, away }, turn) {

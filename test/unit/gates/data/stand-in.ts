@@ -17,13 +17,17 @@ export function node(name, { ready = true, cordoned = false, labels = {} } = {})
   return { apiVersion: "v1", kind: "Node", metadata: { name, labels }, spec: { unschedulable: cordoned }, status };
 }
 
-export function pod(namespace, name, nodeName, { labels = {}, ready = true, metadata = {}, spec = {} } = {}) {
+export function pod(namespace, name, nodeName, details = {}) {
+  const { labels = {}, ready = true, since = ago(9_000), metadata = {}, spec = {} } = details;
   return {
     apiVersion: "v1",
     kind: "Pod",
     metadata: { namespace, name, labels, ...metadata },
     spec: { nodeName, ...spec },
-    status: { phase: "Running", conditions: [{ type: "Ready", status: ready ? "True" : "False" }] },
+    status: {
+      phase: "Running",
+      conditions: [{ type: "Ready", status: ready ? "True" : "False", lastTransitionTime: since }],
+    },
   };
 }
 
@@ -44,15 +48,15 @@ const pluralOf = (kind) => `${kind.toLowerCase()}s`;
 
 function matches(object, url, namespace) {
   const name = url.searchParams.get("fieldSelector")?.replace("metadata.name=", "");
-  const terms = url.searchParams.get("labelSelector")?.split(",") ?? [];
+  const terms = url.searchParams.get("labelSelector")?.matchAll(/([^,= ]+)(?:=([^,]*)| in \((.*?)\))/g) ?? [];
   const { labels = {}, ...metadata } = object.metadata;
-  const hasLabels = terms.map((term) => term.split("=")).every(([key, value]) => labels[key] === value);
+  const hasLabels = [...terms].every(([, key, one, set]) => (one ?? set).split(",").includes(labels[key]));
   return hasLabels && (!name || metadata.name === name) && (!namespace || metadata.namespace === namespace);
 }
 
 /**
  * Serves `objects`, which the test may change between looks. An entry with no metadata only declares its kind.
- * `exec` answers for every pod. Of selectors it knows only `key=value`.
+ * `exec` answers for every pod. Of selectors it knows only `=` and `in`.
  */
 export async function standIn(objects, { exec = undefined, cluster = {}, forbidden = [] } = {}) {
   const requests = [];

@@ -1,0 +1,67 @@
+// Against the real talosctl, on configs that it generates itself. Nothing here makes it connect anywhere.
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { InputError } from "../../../../cluster/errors";
+import { machineConfigsGate } from "../../../../gates/data/machine-configs";
+import { labTools } from "../../../lab/tools";
+import { standIn } from "./stand-in";
+
+const folder = mkdtempSync(join(tmpdir(), "paceline-configs-"));
+const generated = join(folder, "generated configs");
+let talosctl, version;
+
+beforeAll(async () => {
+  talosctl = join((await labTools()).bin, "talosctl");
+  version = /v\d+\.\d+\.\d+/.exec(execFileSync(talosctl, ["version", "--client", "--short"]).toString())[0];
+  execFileSync(talosctl, ["gen", "config", "test", "https://127.0.0.1:6443", "--output", generated], {
+    stdio: "ignore",
+  });
+});
+afterAll(() => rmSync(folder, { recursive: true }));
+
+async function ask(settings, turn = {}, target = version) {
+  const subjects = [{ name: "w-1", target: { version: target } }];
+  return (await standIn([])).ask(machineConfigsGate, { survey: true, subjects, ...turn }, { talosctl, ...settings });
+}
+
+describe("machine configs", () => {
+  it("passes a folder of generated configs, with the talosconfig among them", async () => {
+    expect(await ask({ files: [generated] })).toEqual([]);
+  });
+
+  it("names each config that talosctl rejects, and passes on none of its output", async () => {
+    const good = readFileSync(join(generated, "worker.yaml"), "utf8");
+    const token = /token: (\S+)/.exec(good)[1];
+    const [misspelt, diskless] = [join(folder, "misspelt.yaml"), join(folder, "diskless.yaml")];
+    writeFileSync(misspelt, good.replace("token:", "tokn:"));
+    writeFileSync(diskless, good.replace(/^ +disk: .*$/m, ""));
+    const findings = await ask({ files: [misspelt, generated, diskless] });
+    expect(findings).toMatchObject(
+      [misspelt, diskless].map((file) => ({ verdict: "block", found: expect.stringContaining(file) })),
+    );
+    expect(JSON.stringify(findings)).not.toContain(token);
+    expect(await ask({ files: [diskless], mode: "cloud" })).toEqual([]);
+  });
+
+  it("does not take the word of another version's talosctl", async () => {
+    expect(await ask({ files: [generated] }, {}, "v9.0.0")).toMatchObject([
+      { verdict: "block", fix: expect.stringContaining("talosctl v9.0.0") },
+    ]);
+  });
+
+  it("refuses a path with no config, and a program that is not talosctl", async () => {
+    const [empty, missing] = [join(folder, "empty"), join(folder, "missing")];
+    mkdirSync(empty);
+    const faults = [{ files: [empty] }, { files: [missing] }, { talosctl: missing }, { talosctl: "true" }];
+    for (const fault of faults) await expect(ask({ files: [generated], ...fault })).rejects.toThrow(InputError);
+  });
+
+  it("runs only in the survey, when there are files, and not for a rollback", async () => {
+    expect(await ask({})).toBeUndefined();
+    expect(await ask({ files: [generated] }, { survey: false })).toBeUndefined();
+    expect(await ask({ files: [generated] }, { operation: "rollback" })).toBeUndefined();
+  });
+});
