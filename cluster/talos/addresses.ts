@@ -13,7 +13,7 @@ export function parseEndpoint(text: string): Address | undefined {
   if (isIPv6(text)) return { host: text, port: DEFAULT_PORT };
   // A scheme that URL does not know, so that it drops no port as a default.
   const url = URL.parse(`talos://${text.replace(/^[a-z]+:\/\//i, "")}`);
-  if (!url?.hostname || /[%,$]/.test(url.hostname)) return undefined;
+  if (!url?.hostname || /[%,$]/.test(url.hostname) || url.pathname.length > 1) return undefined;
   const usualPort = /^https:/i.test(text) ? 443 : DEFAULT_PORT;
   return { host: url.hostname.replace(/^\[|\]$/g, ""), port: url.port ? Number(url.port) : usualPort };
 }

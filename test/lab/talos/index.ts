@@ -27,7 +27,7 @@ export interface TalosNodes extends OperatingSystems {
   reinstall(name: string, version?: string): Promise<void>;
 }
 
-async function freePort(address: string): Promise<number> {
+export async function freePort(address: string): Promise<number> {
   const server = createServer().listen(0, address);
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;

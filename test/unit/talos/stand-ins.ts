@@ -90,9 +90,7 @@ class StandInHost implements Host {
     return { status: 200, body: structuredClone({ ...this.kubernetesNode, status }) };
   }
 
-  async work(_what: string) {
-    void _what;
-  }
+  work: Host["work"] = async () => {};
 
   countInstall() {
     this.installs++;

@@ -171,9 +171,8 @@ test.each(["reboot", "rollback"] as const)(
       cp2: {},
       w: { faults: ["reply-lost"], previousVersion: "v1.13.3" },
     });
-    const error = await machine("w")
-      [call]("default")
-      .catch((error) => error);
+    const w = machine("w");
+    const error = await w[call]("default").catch((error) => error);
     expect(error).toBeInstanceOf(Unreachable);
     expect(error).not.toBeInstanceOf(NotDelivered);
     expect(host("w").changes).toHaveLength(1);
