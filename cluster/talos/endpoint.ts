@@ -34,6 +34,10 @@ export class Endpoint {
     private readonly context: TalosContext,
   ) {}
 
+  get isConnected(): boolean {
+    return this.connection !== undefined;
+  }
+
   async *call<Reply>(rpc: Rpc<Reply>, request: object, options: CallOptions): AsyncGenerator<Reply> {
     const deadline = Date.now() + options.timeout;
     const connection = (this.connection ??= { client: this.connect(), calls: 0 });
@@ -105,13 +109,13 @@ export class Endpoint {
 
     // gRPC cannot abandon a handshake that hangs, and reports a failed one only as text. This one can do both.
     const socket = connect({ host, port, secureContext, ALPNProtocols: ["h2"] });
+    const tooLate = setTimeout(() => socket.destroy(new Error(NO_ANSWER_IN_TIME)), CONNECT_TIMEOUT);
     try {
-      await once(socket, "secureConnect", {
-        signal: AbortSignal.any([this.closed.signal, AbortSignal.timeout(CONNECT_TIMEOUT)]),
-      });
+      await once(socket, "secureConnect", { signal: this.closed.signal });
     } catch (error) {
       throw connectionFailure(error as NodeJS.ErrnoException, origin);
     } finally {
+      clearTimeout(tooLate);
       socket.destroy();
     }
 

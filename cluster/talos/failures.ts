@@ -31,19 +31,21 @@ export function connectionFailure({ code = "" }: NodeJS.ErrnoException, origin: 
         `Use the node's own address there, or add this one to machine.certSANs.`,
     );
   }
-  return new Unreachable(code === "ABORT_ERR" ? NO_ANSWER_IN_TIME : `cannot connect (${code})`);
+  return new Unreachable(code ? `cannot connect (${code})` : NO_ANSWER_IN_TIME);
 }
 
-// INTERNAL is also what a stream that was cut, here or at the proxying endpoint, ends with.
-const NO_ANSWER = [status.UNAVAILABLE, status.INTERNAL];
+// A stream that is cut, here or at the proxying endpoint, may end with any of these.
+const NO_ANSWER = [status.UNAVAILABLE, status.INTERNAL, status.CANCELLED];
 
 export function callFailure({ code, details }: StatusObject, origin: string): Error {
-  if (code === status.DEADLINE_EXCEEDED || code === status.CANCELLED) return new Unreachable(NO_ANSWER_IN_TIME);
+  if (code === status.DEADLINE_EXCEEDED || details === "Cancelled on client") return new Unreachable(NO_ANSWER_IN_TIME);
   if (code === status.UNAVAILABLE && /SSL routines.*alert (unknown ca|.*certificate)/.test(details)) {
     return new AccessDenied(`${origin}: the endpoint refused the client certificate. ${NEW_CREDENTIALS}`);
   }
   if (NO_ANSWER.includes(code)) return new Unreachable(withoutAddresses(details));
   if (code !== status.PERMISSION_DENIED) return new TalosError(details, code);
+  // This is how an older Talos answers for a kind of resource that came later.
+  if (/^resource type ".*" is not supported$/.test(details)) return new TalosError(details, status.NOT_FOUND);
   if (details === "no request forwarding") {
     return new AccessDenied(
       `${origin}: the endpoint is a worker, which passes no calls on to other nodes. ` +

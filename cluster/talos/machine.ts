@@ -21,7 +21,7 @@ import { findResource, getResource, listResources, readMachineConfig, resources 
 import { collect, type NodeApi, type Route } from "./router";
 
 const BOOT_ID_TIMEOUT = 4_000;
-const PSEUDO_EXTENSIONS = ["schematic", "modules.dep"];
+const PSEUDO_EXTENSIONS = ["schematic", "modules.dep", "embedded-config"];
 const DEFAULT_ENTRY = "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f";
 const EFI_ATTRIBUTE_BYTES = 4;
 const NO_OTHER_SLOT = /previous UKI not found|cannot rollback to/;

@@ -85,6 +85,8 @@ export class Router {
   ): Promise<Answer> {
     const isLastResort = ({ address }: Endpoint): number => Number(address.host === lastResort);
     const waiting = this.endpoints.toSorted((a, b) => isLastResort(a) - isLastResort(b));
+    // A connection may date from before its endpoint's reboot, so its failure earns the endpoint a second try.
+    const mayBeStale = new Set(waiting.filter(({ isConnected }) => isConnected));
     const failures: Error[] = [];
     const over = new AbortController();
     let headStart: NodeJS.Timeout | undefined;
@@ -102,9 +104,10 @@ export class Router {
             resolve(answer);
           },
           (error: Error) => {
-            if (!(error instanceof Unreachable || error instanceof AccessDenied)) reject(error);
-            else if (failures.push(error) === this.endpoints.length) reject(summarise(failures));
-            else askNext();
+            if (!(error instanceof Unreachable || error instanceof AccessDenied)) return reject(error);
+            if (mayBeStale.delete(endpoint)) waiting.push(endpoint);
+            else if (failures.push(error) === this.endpoints.length) return reject(summarise(failures));
+            askNext();
           },
         );
       };

@@ -5,14 +5,22 @@ import { Server, ServerCredentials, type ServerWritableStream, status } from "@g
 import type protobuf from "protobufjs";
 import { etcdMethods } from "./etcd";
 import { fileMethods } from "./files";
+import { configMethods } from "./kubernetes-upgrade";
 import type { TalosNode } from "./node";
 import type { Authority } from "./pki";
 import { isSensitive, resourceMethods } from "./resources";
 import { sequenceMethods } from "./sequences";
 import { statusMethods } from "./status";
-import { encode, type Method, schema, StatusError, TALOS_ROLES } from "./wire";
+import { type Cluster, encode, type Method, schema, StatusError, TALOS_ROLES } from "./wire";
 
-const METHODS = { ...statusMethods, ...fileMethods, ...resourceMethods, ...etcdMethods, ...sequenceMethods };
+const METHODS = {
+  ...statusMethods,
+  ...fileMethods,
+  ...resourceMethods,
+  ...etcdMethods,
+  ...sequenceMethods,
+  ...configMethods,
+};
 
 type Stream = ServerWritableStream<object, object>;
 type Procedure = Method & { name: string; type: protobuf.Method };
@@ -29,7 +37,7 @@ export class Apid {
 
   constructor(
     private readonly self: TalosNode,
-    private readonly nodes: TalosNode[],
+    private readonly cluster: Cluster,
     private readonly port: number,
     authority: Authority,
   ) {
@@ -119,7 +127,7 @@ export class Apid {
     try {
       const call = {
         node,
-        nodes: this.nodes,
+        ...this.cluster,
         signal,
         send: (message: object) => void (losesReply || signal.aborted || send(message)),
       };
@@ -133,7 +141,7 @@ export class Apid {
   }
 
   private reach(target: string): TalosNode {
-    const node = this.nodes.find(({ host }) => host.address === target || host.name === target);
+    const node = this.cluster.nodes.find(({ host }) => host.address === target || host.name === target);
     if (node !== this.self && this.self.host.role === "worker")
       throw new StatusError(status.PERMISSION_DENIED, "no request forwarding");
     if (node?.isUp) return node;

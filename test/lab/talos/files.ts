@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { status } from "@grpc/grpc-js";
 import type { TalosNode } from "./node";
 import { type Methods, StatusError } from "./wire";
@@ -9,6 +9,11 @@ const CHUNK = 32 * 1024;
 const GO_MODE = { directory: 2 ** 31, symlink: 2 ** 27 };
 
 const onDisk = ({ host }: TalosNode, path: string) => join(host.disk, resolve("/", path));
+
+export function sendArchive(send: (message: object) => void, cwd: string, names: string[]): void {
+  const options = { cwd, input: names.join("\0"), maxBuffer: Infinity };
+  sendInChunks(send, execFileSync("tar", ["-cz", "--null", "-T", "-"], options));
+}
 
 function sendInChunks(send: (message: object) => void, content: Buffer): void {
   for (let start = 0; start < content.length; start += CHUNK) send({ bytes: content.subarray(start, start + CHUNK) });
@@ -21,7 +26,7 @@ function* walk(node: TalosNode, root: string, relativeName: string, depth: numbe
   const [isDir, isLink] = [stats.isDirectory(), stats.isSymbolicLink()];
   yield {
     name,
-    relativeName: relativeName === "." && !isDir ? name.split("/").at(-1) : relativeName,
+    relativeName: relativeName === "." && !isDir ? basename(name) : relativeName,
     size: stats.size,
     mode: (stats.mode & 0o777) + (isDir ? GO_MODE.directory : 0) + (isLink ? GO_MODE.symlink : 0),
     modified: Math.floor(stats.mtimeMs / 1000),
@@ -60,13 +65,8 @@ export const fileMethods: Methods = {
       const stats = statSync(root, { throwIfNoEntry: false });
       // Talos reports a failed archive inside the stream, under an OK status.
       if (!stats) return send({ metadata: { error: `lstat ${rootPath}: no such file or directory` } });
-      const [cwd, names] = stats.isDirectory()
-        ? [root, readdirSync(root)]
-        : [join(root, ".."), [root.split("/").at(-1)]];
-      sendInChunks(
-        send,
-        execFileSync("tar", ["-cz", "--null", "-T", "-"], { cwd, input: names.join("\0"), maxBuffer: Infinity }),
-      );
+      if (stats.isDirectory()) sendArchive(send, root, readdirSync(root));
+      else sendArchive(send, dirname(root), [basename(root)]);
     },
   },
 };

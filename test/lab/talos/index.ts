@@ -3,17 +3,15 @@ import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
+import type { LabContext } from "../context";
 import type { Host, OperatingSystems, StartOperatingSystems } from "../host";
 import { Apid } from "./apid";
-import { Bootloader } from "./bootloader";
 import { TalosNode } from "./node";
 import { Authority } from "./pki";
 import { Registry } from "./registry";
 import { talosSpec } from "./spec";
 
 export { schematicId } from "./registry";
-
-const POWER_POLL_INTERVAL = 100;
 
 export interface TalosNodes extends OperatingSystems {
   /** Every node listens on this port of its own address. */
@@ -23,7 +21,7 @@ export interface TalosNodes extends OperatingSystems {
   node(name: string): TalosNode;
   /** The power button: for a node that hangs or has stayed down. */
   powerCycle(name: string): Promise<void>;
-  /** Wipes /var and both boot slots, then boots the scenario's image, or that image at another version. */
+  /** Wipes /var and both boot slots, then boots the scenario's image. To leave the cluster too, use the lab's `wipeNode`. */
   reinstall(name: string, version?: string): Promise<void>;
 }
 
@@ -35,17 +33,16 @@ export async function freePort(address: string): Promise<number> {
   return port;
 }
 
-export const startTalos = (async (hosts: Host[], directory: string): Promise<TalosNodes> => {
+export const startTalos = (async (hosts: Host[], directory: string, lab?: LabContext): Promise<TalosNodes> => {
   const port = await freePort(hosts[0]!.address);
   const authority = new Authority(join(directory, "talos-pki"));
   const registry = new Registry(hosts.map(({ spec }) => talosSpec.parse(spec)));
-  const nodes = hosts.map((host) => new TalosNode(host, registry));
+  const nodes = hosts.map((host) => new TalosNode(host, registry, lab?.scenario.kubernetes ?? "v1.34.3"));
   for (const node of nodes) {
-    const apid = new Apid(node, nodes, port, authority);
+    const apid = new Apid(node, { nodes, lab }, port, authority);
     node.onPower = () => apid.followPower();
   }
-  // A test may also pull a host's plug without telling its operating system.
-  const powerWatch = setInterval(() => nodes.forEach((node) => void node.onPower()), POWER_POLL_INTERVAL).unref();
+  lab?.power.on("wipe", ({ host }) => node(host.name).erase());
 
   const talosconfig = join(directory, "talosconfig");
   const endpoints = hosts.filter(({ role }) => role === "controlplane").map(({ address }) => `${address}:${port}`);
@@ -63,7 +60,7 @@ export const startTalos = (async (hosts: Host[], directory: string): Promise<Tal
     authority,
     node,
     async boot() {
-      await Promise.all(nodes.map((each) => each.powerOn()));
+      await Promise.all(nodes.map((each) => each.kubernetes.renderStaticPods().then(() => each.powerOn())));
     },
     async powerCycle(name) {
       await node(name).powerOff();
@@ -71,20 +68,12 @@ export const startTalos = (async (hosts: Host[], directory: string): Promise<Tal
     },
     async reinstall(name, version) {
       const wiped = node(name);
-      const { host, spec } = wiped;
       await wiped.powerOff();
-      rmSync(join(host.disk, "var"), { recursive: true, force: true });
-      wiped.images.clear();
-      wiped.bootloader.efi?.setLoader("LoaderEntryDefault", "");
-      wiped.bootloader = new Bootloader(
-        host,
-        spec.firmware,
-        registry.imageFor({ ...spec, version: version ?? spec.version }),
-      );
-      await wiped.powerOn();
+      rmSync(join(wiped.host.disk, "var"), { recursive: true, force: true });
+      wiped.erase(version);
+      await wiped.boot("firmware");
     },
     async stop() {
-      clearInterval(powerWatch);
       await Promise.all(nodes.map((each) => each.retire()));
     },
   };

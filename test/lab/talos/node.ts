@@ -2,10 +2,11 @@ import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stringify } from "yaml";
-import type { Host } from "../host";
+import type { BootedSystem, Host } from "../host";
 import { Bootloader } from "./bootloader";
 import { Feed } from "./feed";
 import { liftOwnCordon, untilReady } from "./kubernetes";
+import { KubernetesComponents } from "./kubernetes-upgrade";
 import type { Image, Registry } from "./registry";
 import { talosSpec, type TalosSpec } from "./spec";
 import { encode } from "./wire";
@@ -16,11 +17,27 @@ type Stage = "booting" | "running" | "rebooting" | "upgrading";
 /** Lets the last replies and events out before the API stops. */
 const SHUTDOWN_TIME = 100;
 
+/** Follows the node, since a host that a test revives is not told afresh what it boots. */
+function bootedSystem(node: TalosNode): BootedSystem {
+  return {
+    get version() {
+      return node.version;
+    },
+    get osImage() {
+      return `Talos (${node.version})`;
+    },
+    get extensions() {
+      return node.bootloader.running.extensions;
+    },
+  };
+}
+
 /** The state of one Talos machine, and its way down and up again. */
 export class TalosNode {
   bootloader: Bootloader;
   /** The machine configuration, as text. */
   config: string;
+  readonly kubernetes: KubernetesComponents;
   stage: Stage = "booting";
   ready = false;
   /** How the node was booted each time after the first. */
@@ -36,10 +53,13 @@ export class TalosNode {
   onPower: () => Promise<void> = async () => {};
   private power = new AbortController();
   private isRetired = false;
+  /** False when the host comes up by a test's hand, which is a boot through the firmware. */
+  private hasChosenSlot = true;
 
   constructor(
     readonly host: Host,
     readonly registry: Registry,
+    kubernetesVersion: string,
   ) {
     const { spec } = this;
     const image = registry.imageFor(spec);
@@ -50,7 +70,9 @@ export class TalosNode {
       machine: { type: host.role, token: `lab000.${randomBytes(8).toString("hex")}`, network: { hostname: host.name } },
       cluster: { clusterName: "lab" },
     });
+    this.kubernetes = new KubernetesComponents(host, kubernetesVersion, spec.kubeletVersion);
     this.power.abort();
+    host.onPower((up) => (up ? this.begin() : this.end()));
   }
 
   get spec(): TalosSpec {
@@ -67,7 +89,7 @@ export class TalosNode {
   }
 
   get isUp(): boolean {
-    return this.host.up && !this.thisBoot.aborted;
+    return !this.thisBoot.aborted;
   }
 
   hasFault(fault: string): boolean {
@@ -94,46 +116,68 @@ export class TalosNode {
     this.publish("PhaseEvent", { phase: "stopEverything", action: "START" }, actorId);
     await sleep(SHUTDOWN_TIME);
     if (this.hasFault("never-goes-down")) return;
-    this.publish("TaskEvent", { task: "stopAllServices", action: "START" }, actorId);
-    await sleep(SHUTDOWN_TIME);
     await this.powerOff();
 
     const through = this.spec.secureBoot ? "firmware" : wanted;
-    const hangs = through === "firmware" && this.hasFault("hangs-after-powercycle");
-    if (!hangs && !this.hasFault("never-returns")) await this.boot(through);
+    if (through === "kexec" || !this.hasFault("hangs-after-powercycle")) await this.boot(through);
   }
 
   async powerOff(): Promise<void> {
-    this.power.abort();
+    this.end();
     await this.onPower();
-    if (this.host.up && !this.isRetired) await this.host.powerOff();
+    if (!this.isRetired) await this.host.powerOff();
   }
 
   async boot(through: BootPath): Promise<void> {
-    this.bootloader.boot(through);
-    if (this.spec.secureBoot && !this.bootloader.running.signed) return;
-    this.boots.push(through);
+    if (this.spec.secureBoot && !this.bootloader.next.signed) return;
+    this.chooseSlot(through);
     await this.powerOn();
   }
 
   async powerOn(): Promise<void> {
     if (this.isRetired) return;
-    this.events.items = [];
-    this.kernelLog.items = [];
-    this.log("Linux version 6.18.0-talos", "kern");
-    this.setStage("booting");
-    await this.host.powerOn({ version: this.version, osImage: `Talos (${this.version})` });
-    if (this.isRetired) return;
-    this.power = new AbortController();
-    setMaxListeners(0, this.thisBoot);
+    await this.host.powerOn(bootedSystem(this));
     await this.onPower();
-    void this.becomeReady(this.thisBoot);
+  }
+
+  /** A fresh install of the scenario's image, at this version. */
+  erase(version = this.spec.version): void {
+    this.images.clear();
+    this.bootloader.efi?.setLoader("LoaderEntryDefault", "");
+    this.bootloader = new Bootloader(this.host, this.spec.firmware, this.registry.imageFor({ ...this.spec, version }));
   }
 
   /** For the end of the lab: stops the API and any sequence, and leaves the host to its owner. */
   retire(): Promise<void> {
     this.isRetired = true;
     return this.powerOff();
+  }
+
+  private chooseSlot(through: BootPath): void {
+    this.bootloader.boot(through);
+    this.boots.push(through);
+    this.hasChosenSlot = true;
+  }
+
+  private begin(): void {
+    if (this.isRetired) return;
+    if (!this.hasChosenSlot) this.chooseSlot("firmware");
+    this.hasChosenSlot = false;
+    this.inSequence = false;
+    this.events.items = [];
+    this.kernelLog.items = [];
+    this.log("Linux version 6.18.0-talos", "kern");
+    this.setStage("booting");
+    this.power = new AbortController();
+    setMaxListeners(0, this.thisBoot);
+    void this.onPower();
+    void this.becomeReady(this.thisBoot);
+  }
+
+  private end(): void {
+    this.ready = false;
+    this.power.abort();
+    void this.onPower();
   }
 
   private async becomeReady(thisBoot: AbortSignal): Promise<void> {

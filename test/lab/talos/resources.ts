@@ -1,6 +1,7 @@
 import { status } from "@grpc/grpc-js";
 import semver from "semver";
 import { stringify } from "yaml";
+import { KUBERNETES_KINDS } from "./kubernetes-upgrade";
 import type { TalosNode } from "./node";
 import { type Call, encode, type Methods, StatusError } from "./wire";
 
@@ -15,6 +16,8 @@ export interface Kind {
   namespace: string;
   type: string;
   aliases?: string[];
+  /** The first release that has it. */
+  since?: string;
   /** By ID. */
   list(node: TalosNode, nodes: TalosNode[]): Record<string, Resource> | undefined;
 }
@@ -29,6 +32,10 @@ function extensions(node: TalosNode) {
   return Object.fromEntries(versions.map((metadata, index) => [index, { spec: { image: `${index}.sqsh`, metadata } }]));
 }
 
+function machineConfig({ config }: TalosNode) {
+  return { v1alpha1: { spec: config, protoSpec: encode("MachineConfigSpec", { yaml: Buffer.from(config) }) } };
+}
+
 function etcdSpec(node: TalosNode) {
   const quota = node.spec.etcdQuota?.toString();
   const flag = semver.gte(node.version, "1.13.0-0") ? { values: [quota] } : quota;
@@ -41,7 +48,8 @@ function member({ host, version }: TalosNode): [string, Resource] {
 }
 
 const KINDS: Kind[] = [
-  { namespace: "config", type: MACHINE_CONFIGS, aliases: ["mc"], list: ({ config }) => one("v1alpha1", config) },
+  ...KUBERNETES_KINDS,
+  { namespace: "config", type: MACHINE_CONFIGS, aliases: ["mc"], list: machineConfig },
   { namespace: "config", type: "MachineTypes.config.talos.dev", list: ({ host }) => one("machine-type", host.role) },
   {
     namespace: "k8s",
@@ -65,12 +73,14 @@ const KINDS: Kind[] = [
     namespace: "runtime",
     type: "BootedEntries.talos.dev",
     aliases: ["bootedentry"],
+    since: "1.11.0",
     list: ({ bootloader: { bootedEntry } }) => (bootedEntry ? one("bootedentry", { bootedEntry }) : undefined),
   },
   {
     namespace: "cluster",
     type: "Members.cluster.talos.dev",
-    list: (node, nodes) => (node.spec.discovery ? Object.fromEntries(nodes.map(member)) : undefined),
+    list: (node, nodes) =>
+      node.spec.discovery ? Object.fromEntries(nodes.filter(({ host }) => host.joined).map(member)) : undefined,
   },
   {
     namespace: "etcd",
@@ -93,11 +103,17 @@ const DEFINITIONS: Kind = {
   list: () => Object.fromEntries(KINDS.map(definition)),
 };
 
+/** Go indents a block of text even at the top level, and cannot read one that is not. */
+function goYaml(spec: unknown): string {
+  return typeof spec === "string" && spec.includes("\n") ? `|\n${spec.replace(/^(?=.)/gm, "    ")}` : stringify(spec);
+}
+
 type Query = { namespace: string; type: string; id: string };
 
 function find({ node, nodes }: Call, { namespace, type }: Query) {
   const kind = [DEFINITIONS, ...KINDS].find((kind) => kind.type === type && kind.namespace === namespace);
-  if (!kind) throw new StatusError(status.PERMISSION_DENIED, `resource type "${type}" is not supported`);
+  if (!kind || semver.lt(node.version, kind.since ?? "0.0.0"))
+    throw new StatusError(status.PERMISSION_DENIED, `resource type "${type}" is not supported`);
   return Object.entries(kind.list(node, nodes) ?? {}).map(([id, { spec, protoSpec, version = 1 }]) => {
     // Before 1.12 the machine configuration was sent as it is, not as a YAML string.
     const isRaw = type === MACHINE_CONFIGS && semver.lt(node.version, "1.12.0");
@@ -112,7 +128,7 @@ function find({ node, nodes }: Call, { namespace, type }: Query) {
       updated: {},
       annotations,
     };
-    return { metadata, spec: { protoSpec, yamlSpec: isRaw ? spec : stringify(spec) } };
+    return { metadata, spec: { protoSpec, yamlSpec: isRaw ? spec : goYaml(spec) } };
   });
 }
 
@@ -133,6 +149,24 @@ export const resourceMethods: Methods = {
     role: "os:reader",
     handle(call, query: Query) {
       for (const resource of find(call, query)) call.send({ resource });
+    },
+  },
+
+  "State.Watch": {
+    role: "os:reader",
+    async handle(call, query: Query) {
+      let last: ReturnType<typeof find>[number] | undefined;
+      function report() {
+        const now = find(call, query).find(({ metadata }) => metadata.id === query.id);
+        if (now?.metadata.version === last?.metadata.version) return;
+        const eventType = !now ? "DESTROYED" : last ? "UPDATED" : "CREATED";
+        call.send({ event: [{ eventType, resource: now ?? last }] });
+        last = now;
+      }
+      // An empty reply says that the watch has begun.
+      call.send({});
+      report();
+      await call.node.kubernetes.changes.follow(report, call.signal);
     },
   },
 };

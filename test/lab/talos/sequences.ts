@@ -35,17 +35,23 @@ async function download(node: TalosNode, reference: string) {
   return node.registry.fetch(reference, node.bootloader.running);
 }
 
-/** Starts a sequence and returns its actor ID. The node reboots afterwards, even if a phase has failed. */
+/**
+ * Starts a sequence and returns its actor ID. The node reboots afterwards, even if a phase has failed.
+ * Talos also announces the reboot sequence and the stopAllServices task. Either makes talosctl stop listening for a
+ * second, in which a lab node can boot unseen, so both are left out.
+ */
 function startSequence(node: TalosNode, sequence: string, phases: Phase[], through: BootPath): string {
   const actorId = randomUUID();
+  const { thisBoot } = node;
   const announce = (event: object) => node.publish("SequenceEvent", { sequence, ...event }, actorId);
 
   async function run() {
-    announce({ action: "START" });
+    if (sequence !== "reboot") announce({ action: "START" });
     for (const [index, [phase, task]] of phases.entries()) {
       node.publish("PhaseEvent", { phase, action: "START" }, actorId);
       node.log(`[talos] phase ${phase} (${index + 1}/${phases.length}): 1 tasks(s)`);
       const error = await task?.().catch((error: Error) => error);
+      if (thisBoot.aborted) return;
       node.publish("PhaseEvent", { phase, action: "STOP" }, actorId);
       if (!error) continue;
       const message = `sequence failed: error running phase ${index + 1} in ${sequence} sequence: task 1/1: failed, ${error.message}`;
@@ -62,7 +68,7 @@ function startSequence(node: TalosNode, sequence: string, phases: Phase[], throu
     node.inSequence = true;
     void run()
       .catch((error: Error) => node.host.violation(`the lab could not reboot ${node.host.name}: ${error.message}`))
-      .finally(() => (node.inSequence = false));
+      .finally(() => (node.inSequence &&= node.thisBoot !== thisBoot));
   }
   return actorId;
 }

@@ -5,7 +5,7 @@ import { version } from "../../../cluster/values";
 export const talosSpec = z.object({
   version,
   /**
-   * - `never-returns`, `hangs-after-powercycle`: stays down after any reboot, or after one through the firmware.
+   * - `hangs-after-powercycle`: stays down after a reboot through the firmware. `never-returns` is the host's.
    * - `never-goes-down`: the reboot hangs with the API still up.
    * - `returns-old-version`: the first boot after an install falls back.
    * - `pull-fails`; `installer-fails` (before any change); `efi-write-refused` (the default entry cannot be set).
@@ -25,6 +25,7 @@ export const talosSpec = z.object({
   platform: z.string().default("metal"),
   /** By service ID: `unhealthy`, `unchecked` (running with no health check), or a state such as `Waiting`. */
   services: z.record(z.string(), z.string()).default({}),
+  kubeletVersion: version.optional(),
   discovery: z.boolean().default(true),
   /** The `quota-backend-bytes` that the node reports. */
   etcdQuota: z.number().optional(),

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
+import type { LabContext } from "../context";
 import type { TalosNode } from "./node";
 
 export const schema = protobuf.loadSync(join(__dirname, "api.proto")).resolveAll();
@@ -22,10 +23,14 @@ export class StatusError extends Error {
 
 export const TALOS_ROLES = ["os:reader", "os:operator", "os:admin"] as const;
 
-export interface Call {
-  node: TalosNode;
-  /** Every node of the cluster. */
+export interface Cluster {
   nodes: TalosNode[];
+  /** Absent where the hosts are stand-ins, with no Kubernetes. */
+  lab?: LabContext;
+}
+
+export interface Call extends Cluster {
+  node: TalosNode;
   /** Aborts when the client or the node goes away. */
   signal: AbortSignal;
   /** Sends one message of a stream. */

@@ -31,6 +31,11 @@ test("a node is described from its own resources", async () => {
   expect([...host("cp").changes, ...host("w").changes]).toEqual([]);
 });
 
+test("Talos 1.10, which refuses to be asked for its booted entry, is described all the same", async () => {
+  const { machine } = await startNodes({ cp: { version: "v1.10.9" } });
+  expect(await machine("cp").describe()).toMatchObject({ version: "v1.10.9", bootedEntry: undefined });
+});
+
 test("facts from two boots are never mixed", async () => {
   const { machine, host } = await startNodes({ cp: {} });
   let boots = 0;

@@ -46,9 +46,12 @@ class StandInHost implements Host {
   readonly role;
   readonly spec;
   readonly etcdUrl;
+  readonly joined = true;
+  readonly timing = {};
   up = false;
   bootId = "";
   installs = 0;
+  private powerListener: (up: boolean) => void = () => {};
   readonly changes: string[] = [];
   readonly violations: string[] = [];
   kubernetesNode: { metadata?: object; spec?: { unschedulable?: boolean } } = {};
@@ -76,12 +79,22 @@ class StandInHost implements Host {
 
   async powerOff() {
     this.up = false;
+    this.powerListener(false);
   }
 
   async powerOn() {
     this.bootId = randomUUID();
     this.up = true;
+    this.powerListener(true);
   }
+
+  onPower(listener: (up: boolean) => void) {
+    this.powerListener = listener;
+  }
+
+  async setKubeletVersion() {}
+
+  async setStaticPod() {}
 
   async kube(method: string, path: string, body?: unknown) {
     if (!path.startsWith("/api/v1/nodes/")) return { status: 200, body: { items: [] } };

@@ -232,6 +232,14 @@ describe("faults of the simulated node", () => {
     },
   );
 
+  test("a power cut between the install and the reboot boots the new version", async () => {
+    const { w, hardware, node } = await worker({});
+    await w.install(target("v1.13.9"), installOptions());
+    await hardware.powerOff();
+    await hardware.powerOn();
+    expect([node.version, node.boots]).toEqual(["v1.13.9", ["firmware"]]);
+  });
+
   test("a reinstall wipes /var and the other slot", async () => {
     const { w, talos } = await worker({ previousVersion: "v1.13.3", files: { "/var/note": "x" } });
     await talos.reinstall("w", "v1.13.9");
