@@ -170,7 +170,6 @@ export class TalosNode {
     this.setStage("booting");
     this.power = new AbortController();
     setMaxListeners(0, this.thisBoot);
-    void this.onPower();
     void this.becomeReady(this.thisBoot);
   }
 
@@ -181,6 +180,7 @@ export class TalosNode {
   }
 
   private async becomeReady(thisBoot: AbortSignal): Promise<void> {
+    await this.onPower();
     await liftOwnCordon(this.host, thisBoot);
     await untilReady(this.host, thisBoot);
     if (!thisBoot.aborted && this.stage === "booting") this.setStage("running", true);
