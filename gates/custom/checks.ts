@@ -4,7 +4,6 @@ import type { KubeReader } from "../../cluster/kube/client";
 import { type ServedKind, servedKinds } from "../../cluster/kube/discovery";
 import { type Kind, type KubeObject, metadata, nameOf } from "../../cluster/kube/kinds";
 import { duration, listOf, listSome, suggestion } from "../../cluster/values";
-import { excusedAndAway } from "../data/away";
 import { couldNotRead, type Finding, type Gate, holdUp, type Turn } from "../gate";
 import type { Look } from "../look";
 import { compile, expression, type Variables, variablesOf } from "./cel";
@@ -42,27 +41,22 @@ interface Checked extends KubeObject {
 
 type Reading = { check: Check } & ({ objects: Checked[] } | { otherKinds: string[] } | { error: unknown });
 
-interface Facts {
-  readings: Reading[];
-  away: string[];
-}
-
-export const checksGate: Gate<Facts, Options> = {
+export const checksGate: Gate<Reading[], Options> = {
   name: "checks",
   phases: ["pre", "post"],
   options,
 
-  async read(look, turn, { list }) {
+  async read(look, _turn, { list }) {
     if (list.length === 0) return undefined;
-    const readings = list.map((check) => readObjects(look, check).catch((error: unknown) => ({ check, error })));
-    return { readings: await Promise.all(readings), away: await excusedAndAway(look, turn) };
+    return Promise.all(list.map((check) => readObjects(look, check).catch((error: unknown) => ({ check, error }))));
   },
 
-  judge({ readings, away }, turn) {
+  judge(readings, turn) {
+    const away = turn.phase === "pre" || turn.operation === "replace" ? turn.excused : [];
     return readings.flatMap((reading, index) =>
       judgeCheck(reading, index, turn).map((finding) => {
         if (away.length === 0 || finding.verdict !== "wait" || !("objects" in reading)) return finding;
-        // An expression does not say why it is false, and one that waits for the absent node would keep it out for ever.
+        // An expression does not say why it is false. If the excused node is why, waiting would keep it out for ever.
         return { verdict: "warn", found: `${finding.found}; not waiting, since ${listSome(away)} may be the cause` };
       }),
     );

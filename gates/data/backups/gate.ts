@@ -2,7 +2,6 @@ import { nameOf } from "../../../cluster/kube/kinds";
 import { formatDuration, listSome } from "../../../cluster/values";
 import { type Backup, backups, type Restore, restores } from "../../../cluster/velero";
 import { type Finding, type Gate, holdUp, type Turn } from "../../gate";
-import { excusedAndAway } from "../away";
 import { type Holdings, judgeHoldings, readHoldings, startOf } from "./holdings";
 import { type Options, options } from "./options";
 
@@ -10,11 +9,7 @@ const RUNNING = /^(InProgress|WaitingForPluginOperations|Finalizing)/;
 /** Velero gives up on an operation after four hours, so one that has run this long has no Velero behind it. */
 const ABANDONED_MS = 24 * 3_600_000;
 
-interface Facts {
-  /** Absent where Velero is not installed. */
-  velero?: { backups: Backup[]; restores: Restore[]; holdings?: Holdings };
-  away: string[];
-}
+type Facts = { backups: Backup[]; restores: Restore[]; holdings?: Holdings } | "not installed";
 
 export const backupsGate: Gate<Facts, Options> = {
   name: "backups",
@@ -26,14 +21,13 @@ export const backupsGate: Gate<Facts, Options> = {
     if (turn.operation === "add" || turn.operation === "defrag") return undefined;
     const wantsBackup = turn.operation === "rebuild" || settings.maxAge != null || settings.namespaces.length > 0;
     const found = await look.listIfServed(backups);
-    if (!found) return wantsBackup || settings.drill ? { away: [] } : undefined;
+    if (!found) return wantsBackup || settings.drill ? "not installed" : undefined;
     const holdings = wantsBackup ? await readHoldings(look) : undefined;
-    const velero = { backups: found, restores: await look.list(restores), holdings };
-    return { velero, away: await excusedAndAway(look, turn) };
+    return { backups: found, restores: await look.list(restores), holdings };
   },
 
-  judge({ velero, away }, turn, settings) {
-    if (!velero) {
+  judge(velero, turn, settings) {
+    if (velero === "not installed") {
       const fix = "Install Velero and take a backup or, if you back up another way, say so in gates.backups.off.";
       return [{ verdict: "block", found: "a backup is required, and the cluster does not run Velero", fix }];
     }
@@ -43,9 +37,9 @@ export const backupsGate: Gate<Facts, Options> = {
       ...(velero.holdings ? judgeHoldings(velero.backups, velero.holdings, turn, settings) : []),
       ...(settings.drill ? judgeDrill(velero.restores, turn, settings.drill) : []),
     ];
-    if (away.length === 0 || turn.operation === "rebuild") return findings;
+    if (turn.excused.length === 0 || turn.operation === "rebuild") return findings;
     // Backups hang or fail while a node is away, and holding that node back would not make one.
-    const reason = `; not waiting, since ${listSome(away)} is out of service`;
+    const reason = `; not waiting, since ${listSome(turn.excused)} must be seen to first`;
     return findings.map((finding) => ({ ...finding, verdict: "warn", found: finding.found + reason }));
   },
 };

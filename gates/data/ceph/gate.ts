@@ -9,12 +9,13 @@ import {
   type RookPod,
   rookPods,
 } from "../../../cluster/rook";
+import { destroysData } from "../../core/turn";
 import { couldNotRead, type Finding, type Gate, type Turn } from "../../gate";
 import type { Look } from "../../look";
 import { recently } from "../recently";
 import { daemonsOf, isLive, isUp } from "./daemons";
 import { type Options, options } from "./options";
-import { destroys, judgeReport, judgeStatus, type Site } from "./report";
+import { hasNothingLeftToLose, judgeReport, judgeStatus, type Site } from "./report";
 import { askToStop, judgeLosses, judgeObjections, nodesToStop, type Objection, quorumObjections } from "./stopping";
 
 /** A wait looks again at every event in the cluster, which is too often to start a process in a pod. */
@@ -31,6 +32,8 @@ interface Facts {
 export const cephGate: Gate<Facts[], Options> = {
   name: "ceph",
   phases: ["pre", "post"],
+  guardsReboot: true,
+  settles: true,
   options,
 
   async read(look, turn, settings) {
@@ -56,15 +59,6 @@ export const cephGate: Gate<Facts[], Options> = {
   },
 };
 
-/** An excused node whose daemons are all down already: rebooting it takes nothing from Ceph, which may be waiting for it. */
-function hasNothingLeftToLose({ daemons }: Site, turn: Turn): boolean {
-  if (turn.phase !== "pre" || destroys(turn) || turn.subjects.length === 0) return false;
-  return turn.subjects.every(({ name }) => {
-    const own = daemons.filter(({ node }) => node === name);
-    return turn.excused.includes(name) && own.length > 0 && own.every(({ up, unheard }) => !up && !unheard);
-  });
-}
-
 function judgeAnswers(site: Site, answers: Answers, turn: Turn, settings: Options): Finding[] {
   if (answers === "not ready") {
     const fix = "Repair its pod, or rely on Rook's report alone with gates.ceph.toolbox: false.";
@@ -86,10 +80,12 @@ async function readCluster(look: Look, cluster: CephCluster, turn: Turn, setting
   ]);
   const pods = allPods.filter(isHere);
   const byName = new Map(allNodes.map((node) => [node.metadata.name, node]));
+  // A daemon on a local volume has no node selector, so once evicted nothing says where it belongs.
+  const drained = turn.phase === "pre" && !destroysData(turn) ? turn.excused[0] : undefined;
   const site: Site = {
     title: `Ceph in ${namespace}`,
     cluster,
-    daemons: daemonsOf(pods, byName),
+    daemons: daemonsOf(pods, byName).map((daemon) => ({ ...daemon, node: daemon.node ?? drained })),
     draining: states.find(isHere)?.data["draining-failure-domain"],
     pools: owners
       .flatMap((list) => list?.filter(isHere) ?? [])

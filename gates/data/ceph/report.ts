@@ -4,6 +4,7 @@ import type { CephStatus } from "../../../cluster/ceph";
 import { redact } from "../../../cluster/privacy";
 import type { CephCluster, Pool } from "../../../cluster/rook";
 import { formatDuration, listSome } from "../../../cluster/values";
+import { destroysData } from "../../core/turn";
 import { type Finding, holdUp, type Turn } from "../../gate";
 import { type Daemon, nameOfDaemon, shortfall } from "./daemons";
 import { FULL_OR_DAMAGED, NOT_RECOVERED, type Options } from "./options";
@@ -29,10 +30,6 @@ export interface Site {
 interface Health {
   status: string;
   checks: { code: string; severity: string; message: string; muted: boolean }[];
-}
-
-export function destroys({ operation }: Turn): boolean {
-  return operation === "replace" || operation === "rebuild";
 }
 
 /** The daemons whose trouble this run is there to end. After a node's return, all of them must be well again. */
@@ -97,10 +94,10 @@ export function judgeReport(site: Site, turn: Turn, options: Options): Finding[]
 function judgeTiming(site: Site, checked: number, turn: Turn): Finding[] {
   const absent = new Set(absentDaemons(site, turn));
   // What a destroyed OSD held can be judged only once Ceph has missed it.
-  const isPending = destroys(turn) && !site.cluster.status?.ceph?.details.OSD_DOWN;
+  const isPending = destroysData(turn) && !site.cluster.status?.ceph?.details.OSD_DOWN;
   const daemons = site.daemons.filter((daemon) => !absent.has(daemon) || (isPending && daemon.type === "osd"));
   const returned = turn.subjects.filter(({ returnedAt }) => returnedAt && checked <= returnedAt.getTime());
-  const unseen = daemons.filter(({ up, since }) => checked <= since + (up ? 0 : NOTICE_MS));
+  const unseen = daemons.filter((daemon) => !isSeen(daemon, checked));
   const events = [
     ...returned.map(({ name }) => `${name} came back`),
     ...unseen.map((daemon) => `${nameOfDaemon(daemon)} ${daemon.up ? "started" : "stopped"}`),
@@ -126,14 +123,14 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
     if (code === "error") return hold("Rook cannot reach Ceph. Check the monitors, and read the operator's log.");
     if (FULL_OR_DAMAGED.test(code) || severity !== "HEALTH_WARN")
       return hold("Repair this first: see `ceph health detail`.");
-    if (code === "POOL_NO_REDUNDANCY" && destroys(turn)) return hold("Give that pool a second copy, or delete it.");
+    if (code === "POOL_NO_REDUNDANCY" && destroysData(turn)) return hold("Give that pool a second copy, or delete it.");
     if (options.tolerate.includes(code)) return [];
     if (isExcused(code)) return turn.phase === "pre" ? [] : [{ verdict: "warn", found }];
     if (turn.operation === "replace" && turn.phase === "post" && FROM_ABSENCE.test(code)) {
       return hold("Ceph heals once the lost OSDs are out, after up to 30 minutes. `ceph osd out ID` starts it now.");
     }
     // A resumed run starts while Ceph is catching up. A run that destroys copies must not, if data is unavailable.
-    const clears = FROM_ABSENCE.test(code) || (code === "PG_AVAILABILITY" && !destroys(turn));
+    const clears = FROM_ABSENCE.test(code) || (code === "PG_AVAILABILITY" && !destroysData(turn));
     const verdict = isRecovering && clears ? "wait" : holdUp(turn);
     if (NOT_RECOVERED.test(code))
       return hold("Let Ceph recover, or find the cause with `ceph health detail`.", verdict);
@@ -142,16 +139,42 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
 }
 
 function excuser(site: Site, { checks }: Health, turn: Turn): (code: string) => boolean {
-  const absent = absentDaemons(site, turn);
-  // The summaries begin with a count: "2 osds down", "1/3 mons down, quorum a,b".
-  const onlyAbsent = (type: Daemon["type"]): boolean => {
-    const check = checks.find(({ code }) => code === `${type.toUpperCase()}_DOWN`);
-    return !check || parseInt(check.message) <= absent.filter((daemon) => daemon.type === type).length;
-  };
-  const isAlone = onlyAbsent("osd") && onlyAbsent("mon");
+  const isAlone = missesOnly(
+    absentDaemons(site, turn),
+    (wanted) => checks.find(({ code }) => code === wanted)?.message,
+  );
   const staysDegraded = mayStayDegraded(site, turn);
   // Rook moves a lost monitor only after ten minutes, and only if it has a node to spare.
   return (code) => isAlone && (code === "MON_DOWN" || (staysDegraded && FROM_ABSENCE.test(code)));
+}
+
+/** Whether Ceph counts no more daemons down than these. Its summaries begin `2 osds down` and `1/3 mons down`. */
+function missesOnly(absent: Daemon[], summaryOf: (code: string) => string | undefined): boolean {
+  return (["osd", "mon"] as const).every((type) => {
+    const summary = summaryOf(`${type.toUpperCase()}_DOWN`);
+    return summary === undefined || parseInt(summary) <= absent.filter((daemon) => daemon.type === type).length;
+  });
+}
+
+/**
+ * Whether the subjects are excused and their daemons are all down already, as after a drain. A reboot then takes
+ * nothing more from Ceph, whose report may be stale or dire until they return. Only a second loss is a reason to
+ * stop, and not even that for a rollback, which is the quickest way to get them back.
+ */
+export function hasNothingLeftToLose(site: Site, turn: Turn): boolean {
+  if (turn.phase !== "pre" || destroysData(turn) || turn.excused.length === 0) return false;
+  if (turn.subjects.some(({ name }) => !turn.excused.includes(name))) return false;
+  const own = excusedDaemons(site, turn);
+  if (own.some(({ up, unheard }) => up || unheard)) return false;
+  const report = site.cluster.status?.ceph;
+  const checked = Date.parse(report?.lastChecked ?? "");
+  const isNewLoss = (daemon: Daemon): boolean => !daemon.up && !own.includes(daemon) && !isSeen(daemon, checked);
+  const isAlone = !site.daemons.some(isNewLoss) && missesOnly(own, (code) => report?.details[code]?.message);
+  return isAlone || turn.operation === "rollback";
+}
+
+function isSeen({ up, since }: Daemon, checked: number): boolean {
+  return checked > since + (up ? 0 : NOTICE_MS);
 }
 
 function judgeDrainState(site: Site, turn: Turn): Finding[] {

@@ -2,10 +2,11 @@
 import pLimit from "p-limit";
 import type { Toolbox } from "../../../cluster/ceph";
 import { listSome } from "../../../cluster/values";
+import { destroysData, takesDown } from "../../core/turn";
 import { type Finding, holdUp, type Turn } from "../../gate";
 import { type Daemon, nameOfDaemon } from "./daemons";
 import type { Options } from "./options";
-import { absentDaemons, destroys, type Site, whyNoHealing } from "./report";
+import { absentDaemons, type Site, whyNoHealing } from "./report";
 
 /** Each `ceph` is a Python process, and the toolbox has a memory limit. */
 const COMMANDS_AT_ONCE = 3;
@@ -17,7 +18,7 @@ export interface Objection {
 
 /** The nodes that this turn may take down. While an excused one is away, the rest cannot be judged as if next. */
 export function nodesToStop(site: Site, turn: Turn): string[] {
-  if (turn.phase !== "pre" || turn.operation === "kubernetes") return [];
+  if (!takesDown(turn)) return [];
   const names = turn.subjects.map(({ name }) => name);
   return absentDaemons(site, turn).length > 0 ? names.filter((name) => turn.excused.includes(name)) : names;
 }
@@ -77,7 +78,7 @@ export function quorumObjections(site: Site, turn: Turn): Objection[] {
 export function judgeObjections(site: Site, objections: Objection[], turn: Turn, options: Options): Finding[] {
   return objections.map(({ node, text }) => {
     const found = `${site.title}: ${text}`;
-    if (destroys(turn))
+    if (destroysData(turn))
       return { verdict: holdUp(turn), node, found, fix: "Add monitors or copies on other nodes first." };
     if (options.acceptOutage) return { verdict: "warn", node, found };
     const fix = "Add monitors or copies on other nodes, or accept that Ceph stops with gates.ceph.acceptOutage.";
@@ -86,7 +87,7 @@ export function judgeObjections(site: Site, objections: Objection[], turn: Turn,
 }
 
 export function judgeLosses(site: Site, turn: Turn): Finding[] {
-  if (!destroys(turn)) return [];
+  if (!destroysData(turn)) return [];
   const findings: Finding[] = [];
   const names = turn.phase === "pre" ? turn.subjects.map(({ name }) => name) : [];
   for (const node of names) {

@@ -119,12 +119,12 @@ describe("an excused node", () => {
   const unmet = mover("m", { done: false });
 
   it("is not kept out by a check that its absence may fail", async () => {
-    const findings = await ask([unmet, node("w-1", { cordoned: true })], {}, { excused: ["w-1"] });
+    const findings = await ask([unmet], {}, { excused: ["w-1"] });
     expect(findings).toMatchObject([{ verdict: "warn" }]);
   });
 
-  it("excuses nothing while it is in service, nor a kind that is missing", async () => {
-    expect(await ask([unmet, node("w-1")], {}, { excused: ["w-1"] })).toMatchObject([{ verdict: "wait" }]);
+  it("excuses nothing once it is back, nor a kind that is missing", async () => {
+    expect(await ask([unmet], {}, { phase: "post", excused: ["w-1"] })).toMatchObject([{ verdict: "wait" }]);
     expect(await ask([], { kind: "Other" }, { excused: ["w-1"] })).toMatchObject([{ verdict: "wait" }]);
   });
 });

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { backupsGate } from "../../../../gates/data/backups/gate";
-import { ago, lines, node, standIn } from "./stand-in";
+import { ago, lines, standIn } from "./stand-in";
 
 const HOUR = 3_600;
 
@@ -64,11 +64,9 @@ describe("whether a backup is required", () => {
   });
 
   it("does not keep an unfinished node out of service, except from a rebuild", async () => {
-    const resume = (operation, cordoned) =>
-      ask([node("w-1", { cordoned })], undefined, { operation, excused: ["w-1"] });
-    expect(await resume("upgrade", true)).toEqual([line("warn", "w-1 is out of service")]);
-    expect(await resume("upgrade", false)).toEqual([line("block", "no usable")]);
-    expect(await resume("rebuild", true)).toEqual([line("block", "no usable")]);
+    const resume = (operation) => ask([], undefined, { operation, excused: ["w-1"] });
+    expect(await resume("upgrade")).toEqual([line("warn", "no usable")]);
+    expect(await resume("rebuild")).toEqual([line("block", "no usable")]);
   });
 });
 

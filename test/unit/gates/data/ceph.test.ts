@@ -247,6 +247,21 @@ describe("an unfinished node", () => {
     expect(await ask([...silent, daemon("osd.3", "w-1")], { excused: ["w-1"] })).toEqual([line("wait", "old")]);
   });
 
+  it("is not rebooted after its drain if another node's OSD has been lost, but may be rolled back", async () => {
+    const drained = { excused: ["w-1"] };
+    const unreported = [...away(ONE_HOST_DOWN), daemon("osd.3", "w-2", { up: false, since: ago(2) })];
+    const reported = away({ ...ONE_HOST_DOWN, OSD_DOWN: "2 osds down" });
+    expect(await ask(unreported, drained)).toEqual([line("wait", "osd.3 stopped")]);
+    expect(await ask(reported, drained)).toContainEqual(line("wait", "2 osds down"));
+    expect(await ask(reported, { ...drained, operation: "rollback" })).toEqual([]);
+  });
+
+  it("accounts for an evicted monitor that only its volume ties to the node", async () => {
+    const evicted = { ...daemon("mon.a", "w-1", { up: false, since: ago(2) }), spec: {} };
+    const objects = away(ONE_HOST_DOWN).filter(({ metadata }) => metadata.name !== evicted.metadata.name);
+    expect(await ask([...objects, evicted], { excused: ["w-1"] })).toEqual([]);
+  });
+
   it("is not taken for down merely because its kubelet is silent", async () => {
     const others = hosts({ down: ["w-2"] }).filter(({ metadata }) => metadata.name !== "w-1");
     const objects = [cephCluster({ checks: { OSD_DOWN: "1 osds down" } }), node("w-1", { ready: false }), ...others];
