@@ -5,7 +5,7 @@ import type { Kube, KubeReader } from "../cluster/kube/client";
 import { configMaps, type ItemOf } from "../cluster/kube/kinds";
 import { hasStatus } from "../cluster/kube/transport";
 import { groupBy } from "../cluster/values";
-import { FORMAT, isSuccess, latestByNode, type NodeRecord, nodeRecord, type RunRecord, runRecord } from "./record";
+import { changedBy, FORMAT, isSuccess, latestByNode, type NodeRecord, nodeRecord, type RunRecord, runRecord } from "./record";
 
 /** The journal and the Lease are in one fixed place, so that every stack finds them. */
 export const HOME_NAMESPACE = "kube-system";
@@ -73,7 +73,8 @@ export function trimmed(runs: RunRecord[]): RunRecord[] {
   };
   keep();
   for (const operation of new Set(runs.map((run) => run.operation))) {
-    keep((record) => record.operation === operation && (record.changed || isSuccess(record)));
+    keep((record) => record.operation === operation && isSuccess(record));
+    for (const record of changedBy(operation, runs).values()) kept.add(record);
   }
   return runs
     .map((run) => ({ ...run, nodes: run.nodes.filter((record) => kept.has(record)) }))

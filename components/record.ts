@@ -1,6 +1,6 @@
 // The record of runs, as kept in the journal and in the `runs` output. Times are by the cluster's clock.
 import { z } from "zod";
-import { operationName, phase } from "../gates/gate";
+import { type OperationName, operationName, phase } from "../gates/gate";
 import { gateResult } from "../gates/verdicts";
 import { workloadCount } from "../gates/workloads";
 
@@ -32,12 +32,26 @@ const command = z.object({
   rebootMode: z.enum(["default", "powercycle"]),
   /** `unknown` from just before it is sent until its result comes. */
   outcome: z.enum(["succeeded", "failed", "refused", "unknown"]),
+  /** The node is known to be as it was before the call. */
+  withoutEffect: z.boolean().optional(),
   rebootsItself: z.boolean().optional(),
   method: z.string().optional(),
   exitCode: z.number().optional(),
   output: z.string().optional(),
 });
 export type NodeCommand = z.infer<typeof command>;
+
+/** A change to a node-local store. It names lines and keys, and never a value. */
+const migration = z.object({
+  node: z.string(),
+  store: z.string(),
+  linesRemoved: z.number(),
+  /** The first few of them. */
+  edits: z.array(z.object({ file: z.string(), line: z.number(), key: z.string() })),
+  /** On the node. */
+  backup: z.string(),
+});
+export type MigrationRecord = z.infer<typeof migration>;
 
 const nodeStatus = z.enum(["running", "succeeded", "accepted with exception", "failed", "interrupted", "paused"]);
 
@@ -68,8 +82,7 @@ export const nodeRecord = z.object({
   gates: z.partialRecord(phase, z.array(gateResult)),
   command: command.optional(),
   exception: z.object({ store: z.string(), signature: z.string(), reason: z.string() }).optional(),
-  /** What was repaired on the node, and where the backup is. */
-  migrations: z.array(z.string()),
+  migrations: z.array(migration),
   postconditions: z.array(z.object({ name: z.string(), held: z.boolean(), detail: z.string().optional() })),
   failure: z.object({ step: z.string(), reason: z.string(), state: z.string() }).optional(),
   /** Ready counts from before the drain. Dropped once they are met again. */
@@ -101,6 +114,8 @@ export const runRecord = z.object({
   /** Each gate that was off, with the operator's reason. */
   gatesOff: z.record(z.string(), z.string()),
   snapshot: z.object({ path: z.string(), sha256: z.string(), bytes: z.number() }).optional(),
+  /** Repairs made before the first node, to state that was broken already. */
+  repairs: z.array(migration),
   /** The operator's own commands. */
   commands: z.array(shellResult),
   /** Why it failed or paused. */
@@ -138,4 +153,9 @@ export function latestByNode(
 
 export function unfinishedAttempts(runs: RunRecord[]): Map<string, NodeRecord> {
   return new Map([...latestByNode(runs)].filter(([, record]) => record.unfinished));
+}
+
+/** For each node, the latest attempt of this operation that got as far as a command. */
+export function changedBy(operation: OperationName, runs: RunRecord[]): Map<string, NodeRecord> {
+  return latestByNode(runs, (record) => record.operation === operation && record.changed && !!record.command);
 }

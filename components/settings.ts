@@ -33,6 +33,7 @@ export const settings = policy.extend({
     .int()
     .optional()
     .describe("The number of a rollback's run. Allows upgrading again to what it undid."),
+  clusterId: z.string().optional().describe("Moves the stack to the cluster with this ID, as after rebuilding it."),
   kubeconfig: credentials("kubectl"),
   talosconfig: credentials("talosctl"),
   rebootMode: z

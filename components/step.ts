@@ -1,6 +1,7 @@
 // The contracts between the roll, its operations, their steps and the chores around a node.
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster";
+import type { MachineFacts, Target } from "../cluster/machine";
 import type { Finding, OperationName, Phase, Turn } from "../gates/gate";
 import type { Look } from "../gates/look";
 import type { GateChoice } from "../gates/verdicts";
@@ -19,6 +20,8 @@ export const work = z.object({
   /** The version that it runs now, where it answered. */
   from: z.string().optional(),
   target: target.optional(),
+  /** It has an unfinished attempt, which this run takes over. */
+  resumes: z.boolean().optional(),
   /** Its own trouble is what the run is there to end. See `Turn.excused`. */
   excused: z.boolean().optional(),
   /** The work is on the cluster as a whole, and `node` is only a label. */
@@ -54,6 +57,8 @@ export interface Run {
 export interface Attempt {
   readonly work: Work;
   readonly record: NodeRecord;
+  /** An earlier attempt changed the node, so it is never simply put back. */
+  readonly inheritsChange: boolean;
   /** Writes the record to the journal. Intent is written before the act, and its result after. */
   save(): Promise<void>;
   /** The question for the gates about this node, as things stand. */
@@ -86,8 +91,8 @@ export interface Survey {
   look: Look;
   settings: Settings;
   history: RunRecord[];
-  /** The target that the config gives a node in place of the inventory's, if any. */
-  overrides: Record<string, z.infer<typeof target>>;
+  /** The image that the config gives a node of a cluster with no inventory, if any. */
+  imageOverride(facts: MachineFacts, version: string): Omit<Target, "version"> | undefined;
 }
 
 export interface Operation {

@@ -7,7 +7,14 @@ import { hasStatus } from "../cluster/kube/transport";
 import { formatDuration } from "../cluster/values";
 import { Look } from "../gates/look";
 
-export class GaveUp extends Error {}
+export class GaveUp extends Error {
+  constructor(
+    timeout: number,
+    readonly awaited: string,
+  ) {
+    super(`gave up after ${formatDuration(timeout)} waiting for ${awaited}`);
+  }
+}
 
 /** Returns what is still awaited, completing "waiting for ...", or undefined when the wait is over. */
 export type Condition = (look: Look) => Promise<string | undefined>;
@@ -57,7 +64,7 @@ export async function until(
       const elapsed = performance.now() - started;
       if (pending !== STEADY) {
         steadySince = undefined;
-        if (elapsed >= timeout) throw new GaveUp(`gave up after ${formatDuration(timeout)} waiting for ${pending}`);
+        if (elapsed >= timeout) throw new GaveUp(timeout, pending);
       }
       context.status(`waiting for ${pending}`);
       // Short waits are answered at once; long ones go easy on the cluster.

@@ -8,8 +8,9 @@ import { customGates } from "./custom";
 import { dataGates } from "./data";
 import { type Gate, phase } from "./gate";
 import { serviceGates } from "./services";
+import { storesGate } from "./stores";
 
-export const builtInGates: Gate[] = [...coreGates, ...dataGates, ...serviceGates, ...customGates];
+export const builtInGates: Gate[] = [...coreGates, storesGate, ...dataGates, ...serviceGates, ...customGates];
 
 const off = z
   .string({ error: "give the reason for turning this gate off; it goes in the record" })

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { redact } from "../cluster/privacy";
+import { groupBy } from "../cluster/values";
 import { couldNotRead, type Finding, finding, type Gate, type Turn } from "./gate";
 import type { Look } from "./look";
 
@@ -46,10 +47,10 @@ export function resultOf(gate: string, findings: Finding[]): GateResult {
   return { gate, verdict: worst ?? "pass", findings: findings.map((f) => ({ ...f, found: redact(f.found) })) };
 }
 
+/** Several gates can find the same thing, such as a silent machine. It is given once. */
 export function findingsWith(verdict: Finding["verdict"], results: GateResult[]): (Finding & { gate: string })[] {
-  return results.flatMap(({ gate, findings }) =>
-    findings.filter((f) => f.verdict === verdict).map((f) => ({ ...f, gate })),
-  );
+  const all = results.flatMap(({ gate, findings }) => findings.filter((f) => f.verdict === verdict).map((f) => ({ ...f, gate })));
+  return [...groupBy(all, ({ node, found }) => `${node} ${found}`).values()].flatMap((same) => same.slice(0, 1));
 }
 
 export function describeFinding({ gate, found, fix }: Finding & { gate: string }): string {

@@ -1,0 +1,7 @@
+name: paceline
+description: Upgrade the nodes of a Kubernetes cluster one at a time
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+main: dist/stacks/program.js

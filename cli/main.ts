@@ -1,0 +1,29 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import { describeError, InputError } from "../cluster/errors";
+import { gateCommand } from "./gate";
+import { probeCommand } from "./probe";
+import { stackInventory } from "./stack-inventory";
+import { targetsCommand } from "./targets";
+
+const BLOCKED = 1;
+const BAD_INPUT = 2;
+
+function throwingOnMisuse(command: Command): Command {
+  command.commands.forEach(throwingOnMisuse);
+  return command.exitOverride();
+}
+
+const paceline = new Command("paceline").description("Looks at a cluster, its inventory and its record. It changes nothing.");
+for (const command of [targetsCommand(stackInventory), probeCommand(), gateCommand()]) paceline.addCommand(command);
+
+throwingOnMisuse(paceline)
+  .parseAsync()
+  .catch((error: unknown) => {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : BAD_INPUT;
+      return;
+    }
+    console.error(describeError(error));
+    process.exitCode = error instanceof InputError ? BAD_INPUT : BLOCKED;
+  });

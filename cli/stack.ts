@@ -1,0 +1,18 @@
+import { execa } from "execa";
+import { z } from "zod";
+import { InputError } from "../cluster/errors";
+import { fromPulumiConfig, parseConfig, type StackConfig, withoutEmptyKeys } from "../stacks/config";
+
+/** Asks Pulumi about the selected stack of the project in this folder. */
+export async function askPulumi<Answer>(args: string[], schema: z.ZodType<Answer>): Promise<Answer> {
+  const result = await execa("pulumi", [...args, "--json", "--non-interactive"], { reject: false });
+  if (!result.failed) return schema.parse(JSON.parse(result.stdout));
+  const cause = result.stderr.trim() || "pulumi is not on PATH";
+  throw new InputError(`could not read the stack: ${cause}\nRun this in a Pulumi project, with a stack selected.`);
+}
+
+export async function selectedStackConfig(): Promise<StackConfig> {
+  const entries = await askPulumi(["config", "--show-secrets"], z.record(z.string(), z.object({ value: z.string().default("") })));
+  const all = Object.fromEntries(Object.entries(entries).map(([key, { value }]) => [key, value]));
+  return parseConfig(withoutEmptyKeys(fromPulumiConfig(all)));
+}

@@ -1,0 +1,151 @@
+import { setMaxListeners } from "node:events";
+import pLimit from "p-limit";
+import type { Cluster } from "../cluster/cluster";
+import { Mirror } from "../cluster/kube/mirror";
+import { redact } from "../cluster/privacy";
+import type { GateChoice } from "../gates/verdicts";
+import { LEASE_MS, Lock, LockLost, RENEW_MS } from "./lease";
+import { FORMAT, type RunRecord } from "./record";
+import type { Settings } from "./settings";
+import type { RunSpec } from "./spec";
+import type { Run, Work } from "./step";
+import { type Condition, until, type WaitOptions } from "./waiting";
+
+/** Whoever started the run: the Pulumi engine. */
+export interface Supervisor {
+  /** Fires when the operator cancels, or the engine dies. */
+  readonly signal: AbortSignal;
+  /** Throws if the engine has gone. */
+  confirmAlive(): Promise<void>;
+  status(text: string): void;
+  warn(text: string): void;
+}
+
+/** What the steps of one run share: its clients, its lock, its record and its ways of waiting. */
+export class ActiveRun implements Run {
+  readonly record: RunRecord;
+  readonly work: Work[];
+  readonly mirror: Mirror;
+  history: RunRecord[] = [];
+  signal: AbortSignal;
+
+  private readonly lock: Lock;
+  private readonly lost = new AbortController();
+  private readonly oneWriter = pLimit(1);
+  private renewals?: NodeJS.Timeout;
+  private lastTick = Date.now();
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly settings: Settings,
+    readonly gates: GateChoice,
+    spec: RunSpec,
+    private readonly supervisor: Supervisor,
+  ) {
+    this.work = spec.work;
+    this.mirror = new Mirror(cluster.kube);
+    this.lock = new Lock(cluster.kube, spec.stack, spec.stackId);
+    this.signal = AbortSignal.any([supervisor.signal, this.lost.signal]);
+    setMaxListeners(0, this.signal);
+    const gatesOff = Object.entries(settings.gates).flatMap(([gate, { off }]) => (off ? [[gate, off] as const] : []));
+    this.record = {
+      format: FORMAT,
+      number: 0,
+      stack: spec.stack,
+      cluster: spec.cluster,
+      operation: settings.operation,
+      request: settings.request,
+      status: "running",
+      startedAt: cluster.kube.now().toISOString(),
+      startedAtLocal: new Date().toISOString(),
+      digest: spec.digest,
+      approval: spec.approval,
+      gatesOff: Object.fromEntries(gatesOff),
+      repairs: [],
+      commands: [],
+      remaining: [...spec.work.map(({ node }) => node), ...spec.deferred],
+      summary: [],
+      nodes: [],
+    };
+  }
+
+  get holdsLock(): boolean {
+    return this.renewals !== undefined && !this.lost.signal.aborted;
+  }
+
+  status(text: string): void {
+    this.supervisor.status(redact(text));
+  }
+
+  warn(text: string): void {
+    this.supervisor.warn(redact(text));
+  }
+
+  until(timeout: number, condition: Condition, options?: WaitOptions): Promise<void> {
+    const whileAwake: Condition = (look) => {
+      this.noticeSuspension();
+      return condition(look);
+    };
+    return until(this, timeout, whileAwake, options);
+  }
+
+  async insist<Result>(call: () => Promise<Result>, timeout = this.settings.timeouts.boot): Promise<Result> {
+    let result: Result | undefined;
+    await this.until(timeout, async () => void (result = await call()));
+    return result as Result;
+  }
+
+  async confirmLock(): Promise<void> {
+    await this.insist(() => this.renew());
+    await this.supervisor.confirmAlive();
+    this.noticeSuspension();
+    this.signal.throwIfAborted();
+  }
+
+  async takeLock(): Promise<void> {
+    await this.until(LEASE_MS + RENEW_MS, async () => {
+      const holder = await this.lock.take();
+      if (!holder) return undefined;
+      if (holder.stack === this.record.stack) return `the Lease to expire; it is held by ${holder.description}`;
+      throw new Error(`another roll is running: the Lease is held by ${holder.description}`);
+    });
+    this.lastTick = Date.now();
+    // A renewal that gets no answer is made up for by the next one, and by `confirmLock` before any disruption.
+    this.renewals = setInterval(() => void this.renew().catch(() => undefined), RENEW_MS).unref();
+  }
+
+  /** Lets the clean-up go on after a cancellation, for a limited time. */
+  cleanUpWithin(milliseconds: number): void {
+    this.signal = AbortSignal.any([AbortSignal.timeout(milliseconds), this.lost.signal]);
+  }
+
+  async releaseLock(): Promise<void> {
+    clearInterval(this.renewals);
+    await this.insist(() => this.oneWriter(() => this.lock.release()));
+  }
+
+  close(): void {
+    clearInterval(this.renewals);
+    this.renewals = undefined;
+    this.mirror.close();
+    this.cluster.close();
+  }
+
+  private async renew(): Promise<void> {
+    try {
+      this.noticeSuspension();
+      this.lastTick = Date.now();
+      await this.oneWriter(() => this.lock.renew());
+    } catch (error) {
+      if (error instanceof LockLost) this.lost.abort(error);
+      throw error;
+    }
+  }
+
+  /** A laptop that slept knows nothing of what happened meanwhile, even if nobody took the Lease. */
+  private noticeSuspension(): void {
+    if (this.renewals === undefined || Date.now() - this.lastTick <= LEASE_MS) return;
+    this.lost.abort(new LockLost("this process was suspended until its Lease ran out"));
+    this.lost.signal.throwIfAborted();
+  }
+}

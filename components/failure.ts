@@ -1,0 +1,64 @@
+// What is undone when an attempt fails, and what the operator is told.
+import { describeError } from "../cluster/errors";
+import { isReady, nodes } from "../cluster/kube/kinds";
+import type { ActiveRun } from "./active-run";
+import { chores } from "./chores";
+import type { NodeRecord } from "./record";
+import type { Attempt, Operation } from "./step";
+import { uncordon } from "./steps/cordon";
+import { observe } from "./steps/observe";
+import { unlessAborted } from "./waiting";
+
+/** Puts an unchanged node back into service, undoes our chores, and describes the node as it is left. */
+export async function wrapUpFailure(run: ActiveRun, attempt: Attempt, operation: Operation): Promise<string> {
+  const { record } = attempt;
+  if (!run.holdsLock) return "not known, since this run no longer holds the lock";
+  let isTidy = true;
+  const tidy = (what: string, undo?: Promise<void>): Promise<void> | undefined =>
+    undo?.catch((error: unknown) => {
+      isTidy = false;
+      run.warn(`${what} is left for the next run: ${describeError(error)}`);
+    });
+
+  if (!record.changed && record.unfinished) await tidy(`the cordon of ${record.node}`, uncordon(run, record.node));
+  for (const chore of chores) await tidy(`undoing ${chore.name}`, chore.release?.(run, attempt));
+  await tidy("the clean-up", operation.cleanUp?.(run, attempt));
+  record.unfinished = record.changed || !isTidy;
+  if (attempt.work.wholeCluster) return record.changed ? "partly changed" : "unchanged";
+
+  if (record.changed) {
+    record.after = await unlessAborted(observe(run, record.node), run.signal).catch(() => record.after);
+  }
+  return describeState(run, record);
+}
+
+async function describeState(run: ActiveRun, record: NodeRecord): Promise<string> {
+  const { cluster } = run;
+  const soon = AbortSignal.timeout(3_000);
+  const ask = <Answer>(question: () => Promise<Answer>): Promise<Answer | undefined> =>
+    unlessAborted(Promise.resolve().then(question), soon).catch(() => undefined);
+  const [facts, nextBoot, node] = await Promise.all([
+    ask(() => cluster.machine(record.node).describe()),
+    ask(() => cluster.machine(record.node).nextBoot()),
+    ask(() => cluster.kube.get(nodes, { name: record.node })),
+  ]);
+  return [
+    facts ? `runs ${facts.version}` : "does not answer",
+    ...(nextBoot?.switches ? [`has ${nextBoot.version ?? "another image"} installed and awaiting a reboot`] : []),
+    ...(node ? [isReady(node) ? "Ready" : "NotReady", node.spec.unschedulable ? "cordoned" : "in service"] : []),
+    ...(record.changed ? [] : ["not changed"]),
+  ].join(", ");
+}
+
+export function describeFailure({ node, failure, changed, operation }: NodeRecord): string {
+  const rollback = [
+    "to roll back: pulumi config set paceline:operation rollback",
+    `              pulumi config set paceline:nodes '["${node}"]' && pulumi up`,
+  ];
+  return [
+    `${node}: ${failure?.reason}`,
+    `state:        ${failure?.state}`,
+    "to resume:    pulumi up",
+    ...(changed && operation === "upgrade" ? rollback : []),
+  ].join("\n");
+}

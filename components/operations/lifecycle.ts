@@ -1,0 +1,3 @@
+import type { Operation } from "../step";
+
+export const lifecycleOperations: Operation[] = [];

@@ -1,0 +1,95 @@
+import { isReady, nodes } from "../../cluster/kube/kinds";
+import { listSome } from "../../cluster/values";
+import type { Finding } from "../../gates/gate";
+import { changedBy, type NodeRecord, unfinishedAttempts } from "../record";
+import type { Operation, Survey } from "../step";
+import { drain } from "../steps/drain";
+import { migrate } from "../steps/migrate";
+import { preflight } from "../steps/preflight";
+import { recover } from "../steps/recover";
+import { returnToService } from "../steps/return";
+import { takeSnapshot } from "../steps/snapshot";
+import { isOnTarget, switchImage } from "../steps/switch-image";
+import { describeChange, runsTarget } from "./images";
+import { repairWhatIsBroken } from "./prepare";
+import { planEach, selectNodes } from "./selection";
+
+const CONSOLE_STEPS = [
+  "Roll it back at its console: restart it, stop at the boot menu, and choose the older entry.",
+  "Once it answers, run `pulumi up` again to finish and record the rollback.",
+].join("\n");
+
+const steps = [preflight(isOnTarget), drain(isOnTarget), migrate(isOnTarget), switchImage("Rollback"), returnToService, recover];
+
+export const rollback: Operation = {
+  name: "rollback",
+  rowType: "NodeRollback",
+  steps: () => steps,
+
+  async plan(survey) {
+    const upgrades = changedBy("upgrade", survey.history);
+    const unfinished = unfinishedAttempts(survey.history);
+    const selected = await selectNodes(survey);
+    const isNamed = survey.settings.nodes.length > 0;
+    const order = (isNamed ? [...upgrades.values()] : lastUpgrade([...upgrades.values()])).map(({ node }) => node).reverse();
+    // An attempt that never got as far as a command leaves only a cordon to lift.
+    const neverChanged = [...unfinished.keys()].filter((node) => !order.includes(node));
+    const members = [...neverChanged, ...order].flatMap((node) => selected.filter(({ name }) => name === node));
+
+    const planned = await planEach(
+      survey,
+      members,
+      async ({ name }, facts) => {
+        const earlier = neverChanged.includes(name) ? undefined : upgrades.get(name)?.rollbackPlan;
+        const target = earlier ?? (facts && { version: facts.version, schematic: facts.schematic });
+        if (!facts || !target) return { due: true, target, summary: `? -> ${target?.version ?? "?"}` };
+        const due = !runsTarget(facts, target, "rollback");
+        return Promise.resolve({ due, target, excused: due, summary: due ? describeChange(facts, target) : `runs ${facts.version}` });
+      },
+      CONSOLE_STEPS,
+    );
+    // No other node may be touched while one is out, so one that is out already goes first.
+    const out = (await survey.look.list(nodes)).filter((node) => node.spec.unschedulable || !isReady(node));
+    const isOut = ({ node }: { node: string }): number => Number(out.some(({ metadata }) => metadata.name === node));
+    const work = planned.work.sort((a, b) => isOut(b) - isOut(a));
+    const silent = planned.findings.map((finding): Finding => ({ ...finding, verdict: "block" }));
+    const unrecorded = isNamed ? selected.filter((member) => !members.includes(member)).map(({ name }) => name) : [];
+    const names = members.map(({ name }) => name);
+    return { work, findings: [...silent, ...nothingRecorded(unrecorded, names), ...stillNamed(survey, names, upgrades)] };
+  },
+
+  async prepare(run) {
+    await takeSnapshot(run);
+    await repairWhatIsBroken(run);
+  },
+};
+
+/** One upgrade can take several runs: a canary, a pause, a resume. They share its target and its kind of change. */
+function lastUpgrade(records: NodeRecord[]): NodeRecord[] {
+  const change = ({ target, rollbackPlan }: NodeRecord): string =>
+    `${target?.version} ${target?.version === rollbackPlan?.version ? "schematic" : "version"}`;
+  const last = records.at(-1);
+  return records.filter((record) => last && (record.run === last.run || change(record) === change(last)));
+}
+
+function nothingRecorded(unrecorded: string[], planned: string[]): Finding[] {
+  if (unrecorded.length === 0 && planned.length > 0) return [];
+  return [
+    {
+      verdict: "block",
+      found: `the journal has no upgrade of ${listSome(unrecorded) || "any node"}, so there is nothing to return to`,
+      fix: "To install an older release all the same, use operation upgrade and set paceline:version to it.",
+    },
+  ];
+}
+
+function stillNamed({ look, settings }: Survey, planned: string[], upgrades: Map<string, NodeRecord>): Finding[] {
+  const stale = look.cluster.members.flatMap(({ name, listed }) => {
+    const { target, rollbackPlan } = upgrades.get(name) ?? {};
+    const wanted = settings.version ?? listed?.version;
+    return planned.includes(name) && wanted && wanted === target?.version && wanted !== rollbackPlan?.version ? wanted : [];
+  });
+  if (stale.length === 0) return [];
+  const where = settings.version ? "paceline:version" : "the inventory";
+  return [{ verdict: "warn", found: `${where} still names ${stale[0]}`, fix: "Change it, so that it says what the nodes run." }];
+}

@@ -1,0 +1,73 @@
+import type { Cluster } from "../../cluster/cluster";
+import { describeError, InputError } from "../../cluster/errors";
+import type { Member } from "../../cluster/fleet";
+import type { MachineFacts } from "../../cluster/machine";
+import { suggestion } from "../../cluster/values";
+import type { Finding } from "../../gates/gate";
+import { findEtcdLeader } from "../../gates/core";
+import { askEach } from "../../gates/look";
+import { unfinishedAttempts } from "../record";
+import type { Settings } from "../settings";
+import type { Survey, Work } from "../step";
+
+/** The nodes that the config selects: control plane first, the etcd leader last among them, then workers. */
+export async function selectNodes({ look, settings }: Survey): Promise<Member[]> {
+  const { members, inventory } = look.cluster;
+  const candidates = members.filter((member) => !inventory || member.listed);
+  const names = candidates.map(({ name }) => name);
+  const where = inventory ? inventory.file : "the cluster";
+  const problems = settings.nodes.flatMap((name) => {
+    if (!names.includes(name)) return `paceline:nodes: ${where} has no node "${name}".${suggestion(name, names)}`;
+    return settings.parked.includes(name) ? `paceline:nodes: "${name}" is also in paceline:parked. Remove it from one.` : [];
+  });
+  if (problems.length > 0) throw new InputError(...problems);
+
+  const leader = await findEtcdLeader(look);
+  const rank = ({ name, role }: Member): number => (role === "worker" ? 2 : name === leader ? 1 : 0);
+  return candidates
+    .filter(({ name }) => !settings.parked.includes(name) && (settings.nodes.length === 0 || settings.nodes.includes(name)))
+    .sort((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
+}
+
+/** Our nodes that have no work due. A drain sends workloads to them all the same. */
+export function bystanders({ members, inventory }: Cluster, { parked }: Settings, due: Work[]): Work[] {
+  const busy = new Set([...parked, ...due.map(({ node }) => node)]);
+  return members
+    .filter(({ name, listed, registered }) => registered && (listed || !inventory) && !busy.has(name))
+    .map(({ name, role }) => ({ node: name, role, due: false, summary: "" }));
+}
+
+export type Decision = Pick<Work, "due" | "summary" | "target" | "excused">;
+
+/**
+ * Asks each node what it runs, and `decide` what that leaves to do. A node with an unfinished attempt is always due,
+ * and goes first. It alone may be silent, since it may be in the middle of its reboot.
+ */
+export async function planEach(
+  { look, history }: Survey,
+  members: Member[],
+  decide: (member: Member, facts: MachineFacts | undefined) => Promise<Decision>,
+  fixForSilence = "Bring it back, or list it in paceline:parked to leave it alone.",
+): Promise<{ work: Work[]; findings: Finding[] }> {
+  const unfinished = unfinishedAttempts(history);
+  const answers = await askEach(members.map(({ name }) => name), (name) => look.facts(name));
+  const findings: Finding[] = [];
+
+  const work = await Promise.all(
+    members.map(async (member): Promise<Work> => {
+      const { name: node, role } = member;
+      const answer = answers.get(node);
+      const facts = answer instanceof Error ? undefined : answer;
+      const earlier = unfinished.get(node);
+      if (!facts) {
+        const found = `could not read what ${node} runs: ${describeError(answer)}`;
+        findings.push({ verdict: earlier ? "wait" : "block", node, found, fix: fixForSilence });
+      }
+      const decision = await decide(member, facts);
+      if (!earlier) return { node, role, from: facts?.version, ...decision };
+      const summary = `${decision.summary}; finishes run ${earlier.run}`;
+      return { node, role, from: facts?.version, ...decision, summary, due: true, resumes: true, excused: true };
+    }),
+  );
+  return { work: work.sort((a, b) => Number(b.resumes ?? false) - Number(a.resumes ?? false)), findings };
+}

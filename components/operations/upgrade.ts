@@ -1,0 +1,85 @@
+import { describeError, InputError } from "../../cluster/errors";
+import type { Member } from "../../cluster/fleet";
+import type { MachineFacts, Target } from "../../cluster/machine";
+import type { Finding } from "../../gates/gate";
+import { askEach } from "../../gates/look";
+import { changedBy, latestByNode } from "../record";
+import type { Operation, Survey, Work } from "../step";
+import { drain } from "../steps/drain";
+import { migrate } from "../steps/migrate";
+import { preflight } from "../steps/preflight";
+import { recover } from "../steps/recover";
+import { returnToService } from "../steps/return";
+import { takeSnapshot } from "../steps/snapshot";
+import { isOnTarget, switchImage } from "../steps/switch-image";
+import { describeChange, imageFor, runsTarget } from "./images";
+import { pullEverywhere, repairWhatIsBroken } from "./prepare";
+import { planEach, selectNodes } from "./selection";
+
+const steps = [preflight(isOnTarget), drain(isOnTarget), migrate(isOnTarget), switchImage("Upgrade"), returnToService, recover];
+
+export const upgrade: Operation = {
+  name: "upgrade",
+  rowType: "NodeUpgrade",
+  steps: () => steps,
+
+  async plan(survey) {
+    const { work, findings } = await planEach(survey, await selectNodes(survey), async (member, facts) => {
+      const target = await targetOf(survey, member, facts);
+      if (!facts) return { due: true, target, summary: `? -> ${target.version}` };
+      const due = !runsTarget(facts, target, "upgrade");
+      return { due, target, summary: due ? describeChange(facts, target) : `runs ${facts.version}` };
+    });
+    return { work, findings: [...findings, ...undoneByRollback(survey, work), ...(await stagedImages(survey, work))] };
+  },
+
+  async prepare(run) {
+    await takeSnapshot(run);
+    await pullEverywhere(run);
+    await repairWhatIsBroken(run);
+  },
+};
+
+export async function targetOf(survey: Survey, { name, listed }: Member, facts?: MachineFacts): Promise<Target> {
+  const version = survey.settings.version ?? listed?.version;
+  if (!version) {
+    throw new InputError(listed?.problem ?? "paceline:version: not set, and there is no inventory. Set it, such as v1.13.9.");
+  }
+  if (listed) return { version, image: listed.image, schematic: listed.schematic, extensions: listed.extensions };
+  if (!facts) {
+    const earlier = latestByNode(survey.history, (record) => record.target?.version === version).get(name);
+    return earlier?.target ?? { version };
+  }
+  const override = survey.imageOverride(facts, version);
+  if (override) return { version, ...override };
+  return { version, schematic: facts.schematic, image: await imageFor(survey.look.cluster.machine(name), facts, version) };
+}
+
+/** Otherwise the next scheduled `up`, from an inventory that nobody has changed, would undo the rollback. */
+function undoneByRollback({ history, settings }: Survey, work: Work[]): Finding[] {
+  const upgrades = changedBy("upgrade", history);
+  const undone = [...changedBy("rollback", history).values()].findLast((rollback) => {
+    const { run = Infinity, target: tried } = upgrades.get(rollback.node) ?? {};
+    const isTriedAgain = ({ due, target }: Work): boolean => due && !!tried && !!target && runsTarget(tried, target, "upgrade");
+    return run < rollback.run && work.some(isTriedAgain);
+  });
+  if (!undone || undone.run === settings.acknowledgeRollback) return [];
+  return [
+    {
+      verdict: "block",
+      found: `run ${undone.run} rolled ${undone.node} back from this very target`,
+      fix: `Choose another version, or try it again with: pulumi config set paceline:acknowledgeRollback ${undone.run}`,
+    },
+  ];
+}
+
+async function stagedImages({ look }: Survey, work: Work[]): Promise<Finding[]> {
+  const fresh = work.filter(({ due, resumes, from }) => due && !resumes && from);
+  const answers = await askEach(fresh.map(({ node }) => node), (node) => look.cluster.machine(node).nextBoot());
+  return fresh.flatMap(({ node, target }): Finding[] => {
+    const next = answers.get(node);
+    if (next instanceof Error) return [{ verdict: "block", node, found: `could not read its boot default: ${describeError(next)}` }];
+    if (!next?.switches || next.version !== target?.version) return [];
+    return [{ verdict: "warn", node, found: `${next.version} is installed and awaiting a reboot, so it is not installed again` }];
+  });
+}

@@ -1,0 +1,82 @@
+import { relative } from "node:path";
+import * as pulumi from "@pulumi/pulumi";
+import { type StepInputs, type StepResult, stepResult } from "./protocol";
+
+// The providers below are serialised into every resource's state, so they hold only the way to the real code. It is
+// relative, so that a stack keeps working when its project moves. They have no `delete` and no `read`, which Pulumi
+// would take from the state of an older install, so `destroy` and `refresh` never touch a node.
+const providerPath = relative(process.cwd(), require.resolve("./provider"));
+
+function perform(inputs: unknown): Promise<{ result: string }> {
+  /* eslint-disable @typescript-eslint/no-require-imports -- an import would be serialised whole */
+  const path = require("node:path") as typeof import("node:path");
+  return (require(path.resolve(providerPath)) as typeof import("./provider")).perform(inputs);
+  /* eslint-enable @typescript-eslint/no-require-imports */
+}
+
+const stepProvider: pulumi.dynamic.ResourceProvider = {
+  // What was observed on the cluster decides, and not what the state remembers.
+  diff: (_id, _olds, news: StepInputs) => Promise.resolve({ changes: news.due }),
+  create: (inputs: StepInputs) => perform(inputs).then((outs) => ({ id: inputs.step, outs })),
+  update: (_id, _olds, news: StepInputs) => perform(news).then((outs) => ({ outs })),
+};
+
+export type StepArgs = { [Key in keyof Omit<StepInputs, "row" | "step">]: pulumi.Input<StepInputs[Key]> };
+
+export class StepResource extends pulumi.dynamic.Resource {
+  declare private readonly result: pulumi.Output<string>;
+
+  constructor(step: string, name: string, args: StepArgs, opts: pulumi.CustomResourceOptions & { parent: pulumi.Resource }) {
+    const row = pulumi.createUrn(name, `pulumi-nodejs:dynamic/paceline:${step}`, opts.parent);
+    super(stepProvider, name, { ...args, step, row, result: undefined }, opts, "paceline", step);
+  }
+
+  /** Never settles in a preview. */
+  async outcome(): Promise<StepResult> {
+    return stepResult.parse(await known(this.result));
+  }
+}
+
+interface IdentityInputs {
+  /** Empty while the run is blocked, since the config may then be pointing at the wrong cluster. */
+  cluster: string;
+  /** The operator has said that the stack is meant for this cluster. */
+  confirmed: boolean;
+}
+
+function recordIdentity({ cluster }: IdentityInputs): { recorded: string; stackId: string } {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- an import would be serialised whole
+  return { recorded: cluster, stackId: (require("node:crypto") as typeof import("node:crypto")).randomUUID() };
+}
+
+const identityProvider: pulumi.dynamic.ResourceProvider = {
+  diff: (_id, { recorded }: { recorded: string }, { cluster, confirmed }: IdentityInputs) =>
+    Promise.resolve({ changes: cluster !== "" && cluster !== recorded && (recorded === "" || confirmed) }),
+  create: (inputs: IdentityInputs) => Promise.resolve({ id: "cluster", outs: recordIdentity(inputs) }),
+  update: (_id, _olds, news: IdentityInputs) => Promise.resolve({ outs: recordIdentity(news) }),
+};
+
+/** Remembers, in the stack's state, which cluster the stack is for. */
+export class ClusterIdentity extends pulumi.dynamic.Resource {
+  declare readonly recorded: pulumi.Output<string>;
+  declare readonly stackId: pulumi.Output<string>;
+
+  constructor(name: string, args: IdentityInputs, opts: pulumi.CustomResourceOptions) {
+    super(identityProvider, name, { ...args, recorded: undefined, stackId: undefined }, opts, "paceline", "Cluster");
+  }
+}
+
+/** Never settles for a value that a preview does not know. */
+export function known<Value>(output: pulumi.Output<Value>): Promise<Value> {
+  return new Promise((resolve) => output.apply(resolve));
+}
+
+export function unknownInPreview<Value>(): pulumi.Output<Value> {
+  return pulumi.output(pulumi.unknown) as unknown as pulumi.Output<Value>;
+}
+
+/** Fails the update with no stack trace, and only once the outputs are saved. */
+export function failUpdate(): void {
+  const ALREADY_LOGGED = 32;
+  process.once("beforeExit", () => (process.exitCode = ALREADY_LOGGED));
+}

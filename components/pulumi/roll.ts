@@ -1,0 +1,161 @@
+// Turns a plan into Pulumi's rows and messages.
+import * as pulumi from "@pulumi/pulumi";
+import pRetry from "p-retry";
+import type { Cluster } from "../../cluster/cluster";
+import { describeError } from "../../cluster/errors";
+import { describeFinding, findingsWith } from "../../gates/verdicts";
+import { readJournal } from "../journal";
+import type { Plan } from "../plan";
+import { describePlan } from "../plan-text";
+import type { RunRecord } from "../record";
+import type { Settings } from "../settings";
+import type { RunSpec } from "../spec";
+import type { ShellStep, Work } from "../step";
+import type { StepResult } from "./protocol";
+import { ClusterIdentity, failUpdate, known } from "./resources";
+import { Sequence } from "./sequence";
+
+export interface RollJob {
+  name: string;
+  parent: pulumi.Resource;
+  cluster: Cluster;
+  settings: Settings;
+  plan: Plan;
+  /** The part of the provider's spec that the plan does not hold. */
+  given: Pick<RunSpec, "config" | "inventory" | "fallback" | "stack">;
+}
+
+export interface RollResult {
+  status: StepResult["status"];
+  /** Absent when the stack's own cluster was not read, and in a preview that has work to do. */
+  runs?: RunRecord[];
+  blockers: string[];
+}
+
+type RowOf = (node?: string) => pulumi.Resource;
+
+export async function roll(job: RollJob): Promise<RollResult> {
+  const { name, parent, plan, settings } = job;
+  const rowOf = nodeRows(job);
+  await pulumi.log.info(describePlan(plan), parent);
+  const blockers = await logFindings(plan, rowOf);
+
+  const identity = new ClusterIdentity(
+    name,
+    { cluster: blockers.length > 0 ? "" : plan.cluster, confirmed: settings.clusterId === plan.cluster },
+    { parent },
+  );
+  const otherCluster = identity.recorded.apply((recorded) => blockOtherCluster(job, recorded));
+  const mismatch = pulumi.runtime.isDryRun() ? undefined : await known(otherCluster);
+  if (mismatch) return { status: "failed", blockers: [mismatch, ...blockers] };
+  if (blockers.length > 0) {
+    await pulumi.log.error(`${blockers.length} blocker(s). Nothing was changed.`);
+    return { status: "failed", runs: plan.history, blockers };
+  }
+
+  const sequence = new Sequence(name);
+  const finish = await runSteps(job, sequence, identity.stackId, rowOf);
+  const hasWork = plan.work.some(({ due }) => due);
+  if (pulumi.runtime.isDryRun() && hasWork) return { status: "succeeded", blockers };
+  return { status: sequence.status, runs: hasWork ? await runsAfter(job, finish) : plan.history, blockers };
+}
+
+function nodeRows({ name, parent, plan }: RollJob): RowOf {
+  const rows = new Map<string, pulumi.Resource>();
+  const type = `paceline:index:${plan.operation.rowType}`;
+  return (node) => {
+    if (node === undefined) return parent;
+    const row = rows.get(node) ?? new pulumi.ComponentResource(type, `${name}-${node}`, {}, { parent });
+    rows.set(node, row);
+    return row;
+  };
+}
+
+/** Each finding goes under its node. Gives the blockers. */
+async function logFindings({ results }: Plan, rowOf: RowOf): Promise<string[]> {
+  const blockers = findingsWith("block", results);
+  for (const finding of blockers) await pulumi.log.error(describeFinding(finding), rowOf(finding.node));
+  for (const finding of [...findingsWith("wait", results), ...findingsWith("warn", results)]) {
+    await pulumi.log.warn(describeFinding(finding), rowOf(finding.node));
+  }
+  return blockers.map(({ node, gate, found }) => `${node ?? "cluster"}: ${gate}: ${found}`);
+}
+
+async function blockOtherCluster({ plan, parent, settings }: RollJob, recorded: string): Promise<string | undefined> {
+  if (recorded === "" || recorded === plan.cluster || settings.clusterId === plan.cluster) return undefined;
+  const found = `this stack is for the cluster ${recorded}, but the kubeconfig leads to a different cluster`;
+  const fix = `Choose the right context. If the cluster was rebuilt:\npulumi config set paceline:clusterId ${plan.cluster}`;
+  await pulumi.log.error(describeFinding({ gate: "identity", verdict: "block", found, fix }), parent);
+  failUpdate();
+  return `cluster: identity: ${found}`;
+}
+
+async function runSteps(job: RollJob, sequence: Sequence, stackId: pulumi.Output<string>, rowOf: RowOf): Promise<StepResult | undefined> {
+  const { name, parent, plan, settings } = job;
+  const work = plan.work.filter((item) => item.due);
+  const due = work.length > 0;
+  const { cluster, deferred, digest, approval } = plan;
+  const expectedGates = plan.results.map(({ gate }) => gate);
+  const spec = stackId.apply((id) =>
+    JSON.stringify({ ...job.given, stackId: id, cluster, work, deferred, digest, approval, expectedGates } satisfies RunSpec),
+  );
+  const environment = { PACELINE_OPERATION: settings.operation };
+
+  await sequence.step("Begin", name, parent, { due, spec: pulumi.secret(spec) });
+  const hasBegun = due && sequence.isGoing;
+  const { beforeRun, afterRun } = hooksOf(settings);
+  const forRun = { ...environment, PACELINE_NODES: work.map(({ node }) => node).join(" ") };
+  if (hasBegun && beforeRun) await sequence.shell(beforeRun, `${name}-beforeRun`, parent, forRun);
+  for (const item of plan.work) {
+    if (sequence.isGoing) await runNode(job, sequence, item, rowOf(item.node), environment);
+  }
+  if (hasBegun && afterRun) {
+    await sequence.shell(afterRun, `${name}-afterRun`, parent, { ...forRun, PACELINE_STATUS: sequence.status });
+  }
+  const finish = await sequence.step("Finish", name, parent, { due, reason: sequence.reason });
+  if (finish && sequence.isGoing && deferred.length > 0) {
+    await pulumi.log.info(`still to do, in a later run: ${deferred.join(", ")}`, parent);
+  }
+  return finish;
+}
+
+async function runNode(job: RollJob, sequence: Sequence, work: Work, row: pulumi.Resource, shared: Record<string, string>): Promise<void> {
+  const { settings, plan } = job;
+  const { node, due } = work;
+  const name = `${job.name}-${node}`;
+  const environment = {
+    ...shared,
+    PACELINE_NODE: node,
+    PACELINE_ROLE: work.role,
+    PACELINE_FROM_VERSION: work.from ?? "",
+    PACELINE_TO_VERSION: work.target?.version ?? work.from ?? "",
+    PACELINE_IMAGE: work.target?.image ?? "",
+  };
+  const shell = async (step: ShellStep | undefined, more = {}): Promise<void> => {
+    if (step && due) await sequence.shell(step, `${name}-${step.name}`, row, { ...environment, ...more });
+  };
+
+  const { beforeNode, afterNode } = hooksOf(settings);
+  await shell(beforeNode);
+  for (const step of plan.operation.steps(settings, work)) {
+    if (!sequence.isGoing) break;
+    if ("command" in step) await shell(step);
+    else await sequence.step(step.name, name, row, { due, node });
+  }
+  if (sequence.status === "failed") await shell(plan.operation.afterFailure?.(settings, work));
+  await shell(afterNode, { PACELINE_STATUS: sequence.status });
+}
+
+function hooksOf({ hooks }: Settings): Partial<Record<keyof Settings["hooks"], ShellStep>> {
+  return Object.fromEntries(Object.entries(hooks).flatMap(([name, command]) => (command ? [[name, { name, command }]] : [])));
+}
+
+/** From the journal, or from the run's own account when the cluster has stopped answering. */
+async function runsAfter({ cluster, plan }: RollJob, finish?: StepResult): Promise<RunRecord[]> {
+  const own = finish?.unjournalled;
+  if (own) return [...plan.history.filter(({ number }) => number !== own.number), own];
+  return pRetry(() => readJournal(cluster.kube), { retries: 5 }).catch(async (error: unknown) => {
+    await pulumi.log.warn(`the journal could not be read back, so the next run adds this one to the outputs: ${describeError(error)}`);
+    return plan.history;
+  });
+}

@@ -1,0 +1,65 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { ShellResult } from "../record";
+import type { ShellStep } from "../step";
+import type { StepResult } from "./protocol";
+import { known, type StepArgs, StepResource, unknownInPreview } from "./resources";
+import { runShell } from "./shell";
+
+const SKIPPED = "this step was skipped, so the roll cannot go on. Use paceline:nodes in place of --target.";
+
+/**
+ * Registers rows one after another. A preview registers them all. An update waits for each, so that the caller can
+ * stop after one that failed: a step's failure is data, and Pulumi would go on to the next.
+ */
+export class Sequence {
+  status: StepResult["status"] = "succeeded";
+  /** Why the run stopped, where no step knows. */
+  reason?: string;
+  runNumber?: number;
+
+  private readonly startedAt = Date.now();
+  private previous?: pulumi.Resource;
+  private commands: pulumi.Output<ShellResult>[] = [];
+
+  constructor(private readonly roll: string) {}
+
+  get isGoing(): boolean {
+    return this.status === "succeeded";
+  }
+
+  async step(step: string, name: string, parent: pulumi.Resource, args: Omit<StepArgs, "roll">): Promise<StepResult | undefined> {
+    const commands = args.due && this.commands.length > 0 ? pulumi.jsonStringify(this.commands) : undefined;
+    if (commands) this.commands = [];
+    const resource = new StepResource(step, name, { ...args, roll: this.roll, commands }, { parent, dependsOn: this.previous });
+    this.previous = resource;
+    if (!args.due || pulumi.runtime.isDryRun()) return undefined;
+
+    const result = await resource.outcome();
+    const isStale = result.at < this.startedAt;
+    const { status, message = "" } = isStale ? { status: "failed" as const, message: SKIPPED } : result;
+    if (isStale) this.reason ??= SKIPPED;
+    else this.runNumber ??= result.run;
+    if (status !== "succeeded") {
+      if (this.isGoing) this.status = status;
+      await pulumi.log.error(status === "paused" ? `paused: ${message}` : message, resource);
+    }
+    return isStale ? undefined : result;
+  }
+
+  /** Its result goes to the next step, which records it. */
+  async shell(step: ShellStep, name: string, parent: pulumi.Resource, environment: Record<string, string>): Promise<void> {
+    // The run's number changes the Command's inputs, so that it runs again in every run.
+    const run = pulumi.runtime.isDryRun() ? unknownInPreview<string>() : String(this.runNumber);
+    const status = this.isGoing ? "running" : this.status;
+    const all = { ...environment, PACELINE_RUN: run, PACELINE_STATUS: environment.PACELINE_STATUS ?? status };
+    const { resource, result } = await runShell(name, step, all, { parent, dependsOn: this.previous });
+    this.previous = resource;
+    this.commands.push(result);
+    if (pulumi.runtime.isDryRun()) return;
+
+    const { exitCode } = await known(result);
+    if (exitCode === 0) return;
+    if (this.isGoing) this.status = "failed";
+    await pulumi.log.error(`${step.name} exited with ${exitCode}`, resource);
+  }
+}

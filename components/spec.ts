@@ -1,0 +1,22 @@
+import { z } from "zod";
+import { inventory } from "../cluster/inventory";
+import { work } from "./step";
+
+/** What the program hands to the process that runs the steps. It holds addresses, so it travels as a secret. */
+export const runSpec = z.object({
+  /** As the user wrote it. */
+  config: z.record(z.string(), z.unknown()),
+  inventory: inventory.optional(),
+  fallback: z.record(z.string(), z.string()),
+  stack: z.string(),
+  /** Unique to this stack's state, where its name is not. */
+  stackId: z.string(),
+  cluster: z.string(),
+  work: z.array(work),
+  /** Due, but left for a later run by `maxNodes`. */
+  deferred: z.array(z.string()),
+  digest: z.string(),
+  approval: z.object({ digest: z.string(), items: z.array(z.string()) }).optional(),
+  expectedGates: z.array(z.string()),
+});
+export type RunSpec = z.infer<typeof runSpec>;

@@ -1,0 +1,166 @@
+// Sends a node the one call that changes it, and sees it through the reboot.
+import pRetry from "p-retry";
+import { NotDelivered, Unreachable } from "../../cluster/errors";
+import type { Machine, MachineFacts } from "../../cluster/machine";
+import { redact } from "../../cluster/privacy";
+import { findException } from "../../gates/stores";
+import { chores } from "../chores";
+import type { NodeCommand } from "../record";
+import type { Attempt, Run } from "../step";
+import { GaveUp } from "../waiting";
+import { confirmSafe } from "./gating";
+import { describeNode, observe } from "./observe";
+
+/** How long a call whose result was lost is given to show its effect. */
+const IN_DOUBT_MS = 120_000;
+const OUTPUT_KEPT = 4_000;
+
+export type CallResult = Pick<NodeCommand, "outcome" | "rebootsItself" | "method" | "exitCode" | "output">;
+
+export function isOutstanding({ record }: Attempt, facts: MachineFacts): boolean {
+  return record.command?.bootId === facts.bootId && !record.command.withoutEffect;
+}
+
+export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void> {
+  const { node, role } = attempt.work;
+  for (const chore of chores) await chore.beforeReboot?.(run, attempt);
+  await confirmSafe(run, attempt);
+  if (role !== "controlplane") return;
+  const { etcd } = run.cluster.machine(node);
+  // A courtesy that spares the cluster an election. The member may be the very thing that is broken.
+  await etcd
+    .members()
+    .then((members) => (members.length > 1 ? etcd.forfeitLeadership() : undefined))
+    .catch(() => run.status("etcd leadership could not be handed over"));
+}
+
+/** Journals the intent, sends the call at most once, and journals its result. */
+export async function send(
+  run: Run,
+  attempt: Attempt,
+  call: NodeCommand["call"],
+  deliver: (machine: Machine) => Promise<CallResult>,
+): Promise<NodeCommand> {
+  const { record } = attempt;
+  const { bootId } = await describeNode(run, record.node);
+  const wasChanged = record.changed;
+  const sentAt = run.cluster.kube.now().toISOString();
+  const command: NodeCommand = { call, run: record.run, bootId, sentAt, rebootMode: run.settings.rebootMode, outcome: "unknown" };
+  Object.assign(record, { command, changed: true, exception: undefined });
+
+  let isSent = false;
+  try {
+    await attempt.save();
+    const result = await whileUndelivered(run, () => {
+      isSent = true;
+      return deliver(run.cluster.machine(record.node)).catch((error: unknown) => {
+        if (error instanceof Unreachable && !(error instanceof NotDelivered)) return { outcome: "unknown" as const };
+        isSent = false;
+        throw error;
+      });
+    });
+    Object.assign(command, result);
+  } finally {
+    if (!isSent) command.outcome = "refused";
+    command.withoutEffect = command.outcome === "refused";
+    if (command.withoutEffect) record.changed = wasChanged;
+  }
+  command.output &&= redact(command.output).slice(-OUTPUT_KEPT);
+  // A node that reboots itself may take the only API server with it, and waiting for that is the next step's job.
+  if (!command.rebootsItself) await attempt.save();
+  return command;
+}
+
+function whileUndelivered<Result>(run: Run, call: () => Promise<Result>): Promise<Result> {
+  const underLock = async (): Promise<Result> => {
+    await run.confirmLock();
+    return call();
+  };
+  return pRetry(underLock, { retries: 8, maxTimeout: 4_000, shouldRetry: (error) => error instanceof NotDelivered });
+}
+
+/** Gets the node onto a new boot after `command`, unless the installer failed in a way that was not foreseen. */
+export async function followThrough(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
+  const { record } = attempt;
+  const machine = run.cluster.machine(record.node);
+  if (command.outcome === "refused") throw new Error(`the node refused the ${command.call}: ${command.output}`);
+
+  if (!command.rebootsItself) {
+    if (command.outcome === "failed" && !exceptionFor(run, attempt)) {
+      // With the boot default still on the running image, the node is as it was and the install may be tried again.
+      command.withoutEffect = (await run.insist(() => machine.nextBoot()))?.switches === false;
+      if (command.withoutEffect && command.bootId === record.before?.bootId && !attempt.inheritsChange) record.changed = false;
+      judgeCommand(run, attempt);
+    }
+    if (command.outcome === "unknown") await allowToTakeEffect(run, machine, command);
+    await rebootDeliberately(run, attempt, command);
+  }
+  await awaitNewBoot(run, attempt, command);
+}
+
+async function allowToTakeEffect(run: Run, machine: Machine, command: NodeCommand): Promise<void> {
+  const showsEffect = async (): Promise<string | undefined> => {
+    const hasEffect = (await machine.bootId()) !== command.bootId || (await machine.nextBoot())?.switches;
+    return hasEffect ? undefined : `the ${command.call}, whose result was lost, to show its effect`;
+  };
+  await run.until(Math.min(IN_DOUBT_MS, run.settings.timeouts.boot), showsEffect).catch((error: unknown) => {
+    if (!(error instanceof GaveUp)) throw error;
+  });
+}
+
+/** A reboot settles every doubt: afterwards the running image is the default one, so an install cannot delete it. */
+async function rebootDeliberately(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
+  const machine = run.cluster.machine(attempt.work.node);
+  if ((await run.insist(() => machine.bootId())) !== command.bootId) return;
+  await confirmSafe(run, attempt);
+  run.status("rebooting");
+  await whileUndelivered(run, async () => {
+    if ((await run.insist(() => machine.bootId())) === command.bootId) await machine.reboot(run.settings.rebootMode);
+  }).catch((error: unknown) => {
+    if (!(error instanceof Unreachable) || error instanceof NotDelivered) throw error;
+  });
+}
+
+async function awaitNewBoot(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
+  const { node } = attempt.work;
+  let isStillUp = true;
+  try {
+    await run.until(run.settings.timeouts.boot, async () => {
+      const bootId = await run.cluster.machine(node).bootId().catch(() => undefined);
+      isStillUp = bootId === command.bootId;
+      if (bootId === undefined) return `${node} to come back`;
+      return isStillUp ? `${node} to go down` : undefined;
+    });
+  } catch (error) {
+    if (!(error instanceof GaveUp)) throw error;
+    const what = isStillUp ? "it never went down; a mount may be hanging, so power-cycle it" : "it never came back; look at its console";
+    attempt.require("new boot", false, `${error.message}: ${what}`);
+  }
+}
+
+/** Records the node as it has come back. */
+export async function noteReturn(run: Run, attempt: Attempt): Promise<MachineFacts> {
+  const { record } = attempt;
+  const facts = await describeNode(run, record.node);
+  record.returnedAt = run.cluster.kube.now().toISOString();
+  record.after = await run.insist(() => observe(run, record.node));
+  if (record.command && record.command.bootId !== facts.bootId) {
+    attempt.require("new boot", true, `reboot mode ${record.command.rebootMode}`);
+  }
+  return facts;
+}
+
+function exceptionFor(run: Run, { record }: Attempt): ReturnType<typeof findException> {
+  return findException(run.settings, record.node, record.command?.output ?? "", run.cluster.kube.now());
+}
+
+/** A command that failed passes only under an exception for this node and this error. */
+export function judgeCommand(run: Run, attempt: Attempt): void {
+  const { record } = attempt;
+  const name = "command error excepted";
+  if (record.command?.outcome !== "failed") return;
+  const exception = exceptionFor(run, attempt);
+  if (exception) record.exception = { store: exception.store, signature: exception.signature, reason: exception.reason };
+  const tail = (record.command.output ?? "").trim().split("\n").slice(-6).join("\n  ");
+  attempt.require(name, !!exception, exception?.reason ?? `the installer failed, and no exception covers its error:\n  ${tail}`);
+}

@@ -1,0 +1,147 @@
+// Our own drain. Talos's gives up on a budget after five minutes and goes on, and kubectl's ignores priority.
+import { objectPath } from "../../cluster/kube/client";
+import {
+  budgets,
+  controllerOf,
+  isReady,
+  nameOf,
+  nodes,
+  persistentVolumes,
+  type Pod,
+  pods,
+  volumeAttachments,
+} from "../../cluster/kube/kinds";
+import { hasStatus } from "../../cluster/kube/transport";
+import { formatDuration, groupBy, listSome } from "../../cluster/values";
+import { holdsData, isDeclared, nodesOf, readStorage, usableReplicas } from "../../gates/core/longhorn/storage";
+import { isEvictable, isInstanceManager, podsByBudget } from "../../gates/evictable";
+import { Look } from "../../gates/look";
+import type { Attempt, Run } from "../step";
+import { type Condition, GaveUp } from "../waiting";
+import { confirmSafe, tendChores } from "./gating";
+
+/** Storage goes last whatever its priority: its budget is not lifted while a volume is in use. */
+function servesStorage(pod: Pod): boolean {
+  return isInstanceManager(pod) || /^rook-ceph-(osd|mon|mds)$/.test(pod.metadata.labels.app ?? "");
+}
+
+/** The pods that a drain removes, in the order of removal: lowest priority first, so that writers stop before their storage. */
+export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; storage: Pod[] } {
+  const leaving = onNode.filter(isEvictable).sort((a, b) => a.spec.priority - b.spec.priority);
+  const tiers = groupBy(leaving, (pod) => (servesStorage(pod) ? undefined : String(pod.spec.priority)));
+  return { workloads: [...tiers.values()], storage: leaving.filter(servesStorage) };
+}
+
+export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
+  const { node } = attempt.work;
+  const { drain: limit } = run.settings.timeouts;
+  const deadline = performance.now() + limit;
+  const wait = (condition: Condition): Promise<void> =>
+    run.until(deadline - performance.now(), condition).catch((error: unknown) => {
+      if (!(error instanceof GaveUp)) throw error;
+      throw new Error(`the drain gave up after ${formatDuration(limit)} waiting for ${error.awaited}`);
+    });
+  const listOnNode = (): Promise<Pod[]> =>
+    run.insist(() => new Look(run.cluster).list({ ...pods, fieldSelector: `spec.nodeName=${node}` }));
+
+  const found = await listOnNode();
+  for (const tier of drainTiers(found).workloads) await wait(gone(run, attempt, tier));
+
+  // A pod can be bound just as the cordon lands. One that tolerates the cordon and has come back is not chased.
+  const seen = new Set(found.map((pod) => controllerOf(pod)?.uid ?? pod.metadata.uid));
+  const now = await listOnNode();
+  const late = now.filter((pod) => !seen.has(controllerOf(pod)?.uid ?? pod.metadata.uid));
+  for (const tier of drainTiers(late).workloads) await wait(gone(run, attempt, tier));
+
+  await wait((look) => stillAttached(look, node));
+  const { storage } = drainTiers(now);
+  if (storage.length === 0) return;
+  await confirmSafe(run, attempt);
+  await wait(gone(run, attempt, storage));
+}
+
+function gone(run: Run, attempt: Attempt, tier: Pod[]): Condition {
+  const uids = new Set(tier.map((pod) => pod.metadata.uid));
+  const removed = new Set<string>();
+  return async (look) => {
+    await tendChores(run, look);
+    const present = (await look.list(pods)).filter((pod) => uids.has(pod.metadata.uid));
+    const refusals: string[] = [];
+    for (const pod of present.filter(({ metadata }) => !metadata.deletionTimestamp && !removed.has(metadata.uid))) {
+      run.signal.throwIfAborted();
+      const refusal = await remove(run, attempt, look, pod);
+      if (refusal) refusals.push(`${nameOf(pod)} (${refusal})`);
+      else removed.add(pod.metadata.uid);
+    }
+    if (refusals.length > 0) return `a budget to release ${listSome(refusals, 3)}`;
+    if (present.length === 0 || !(await kubeletAnswers(look, attempt.work.node))) return undefined;
+    return `pods to stop: ${listSome(present.map(nameOf), 3)}`;
+  };
+}
+
+/** Gives the reason if the eviction is refused for now. */
+async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise<string | undefined> {
+  const { kube } = run.cluster;
+  const { name, namespace, uid } = pod.metadata;
+  const deleteOptions = { preconditions: { uid } };
+  const covering = [...podsByBudget(await look.list(budgets), [pod])].flatMap(([budget, held]) => (held.length > 0 ? nameOf(budget) : []));
+  try {
+    const isAccepted = covering.length > 0 && covering.every((budget) => run.settings.outages.budgets.includes(budget));
+    if (isAccepted || (isInstanceManager(pod) && (await holdsDeclaredOutage(attempt, look)))) {
+      await kube.delete(pods, pod.metadata, deleteOptions);
+    } else {
+      const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions };
+      await kube.transport.send(`${objectPath(pods, pod.metadata)}/eviction`, { method: "POST", body });
+    }
+    return undefined;
+  } catch (error) {
+    if (hasStatus(error, 404)) return undefined;
+    if (hasStatus(error, 429)) return error.causes.join("; ");
+    if (hasStatus(error, 403) && error.message.includes("being terminated")) return "its namespace is being deleted";
+    throw error;
+  }
+}
+
+/** Longhorn never lifts its budget for a volume's last replica, so a declared outage has to go past it. */
+async function holdsDeclaredOutage(attempt: Attempt, look: Look): Promise<boolean> {
+  const { node } = attempt.work;
+  const turn = attempt.turn("pre");
+  const storage = turn.policy.outages.volumes.length > 0 ? await readStorage(look) : undefined;
+  if (!storage) return false;
+  const lastHere = storage.volumes.filter((view) => {
+    const holders = nodesOf(usableReplicas(view, storage, turn));
+    return holdsData(view) && holders.size === 1 && holders.has(node);
+  });
+  return lastHere.length > 0 && lastHere.every((view) => isDeclared(view, turn));
+}
+
+/** On a node that is down nothing ever confirms that a pod has stopped, or a volume has been unmounted. */
+async function kubeletAnswers(look: Look, name: string): Promise<boolean> {
+  return (await look.list(nodes)).some((node) => node.metadata.name === name && isReady(node));
+}
+
+async function stillAttached(look: Look, name: string): Promise<string | undefined> {
+  if (!(await kubeletAnswers(look, name))) return undefined;
+  const attached = (await look.list(volumeAttachments)).filter(({ spec }) => spec.nodeName === name);
+  if (attached.length === 0) return undefined;
+
+  const staying = (await look.list(pods)).filter((pod) => pod.spec.nodeName === name);
+  const claimsInUse = new Set(
+    staying.flatMap(({ metadata, spec }) =>
+      spec.volumes.map((volume) => {
+        const claim = volume.ephemeral ? `${metadata.name}-${volume.name}` : volume.persistentVolumeClaim?.claimName;
+        return `${metadata.namespace}/${claim}`;
+      }),
+    ),
+  );
+  const allNodes = await look.list(nodes);
+  const mounted = allNodes.find((node) => node.metadata.name === name)?.status.volumesInUse ?? [];
+  // With no other node to run on, the CSI attacher has itself been evicted, and unmounting is all that can happen.
+  const canDetach = allNodes.some((node) => isReady(node) && !node.spec.unschedulable);
+  const attachedNames = new Set(attached.map(({ spec }) => spec.source.persistentVolumeName));
+  const leaving = (await look.list(persistentVolumes))
+    .filter(({ metadata }) => attachedNames.has(metadata.name))
+    .filter(({ spec }) => !claimsInUse.has(`${spec.claimRef?.namespace}/${spec.claimRef?.name}`))
+    .filter(({ spec }) => canDetach || mounted.some((volume) => volume.endsWith(`^${spec.csi?.volumeHandle}`)));
+  return leaving.length === 0 ? undefined : `volumes to detach: ${listSome(leaving.map(nameOf), 3)}`;
+}

@@ -1,0 +1,48 @@
+import { describeError } from "../../cluster/errors";
+import type { Look } from "../../gates/look";
+import { type GateResult, resultOf } from "../../gates/verdicts";
+import { judgeWorkloads, readWorkloads } from "../../gates/workloads";
+import { proveStorage } from "../repair";
+import type { Attempt, Run, Step } from "../step";
+import { cordon } from "./cordon";
+import { gatesClear, settleTime } from "./gating";
+import { observe } from "./observe";
+import { awaitPostcondition } from "./return";
+
+export const recover: Step = {
+  name: "Recover",
+  async perform(run, attempt) {
+    const { record } = attempt;
+    await requireAttachment(run, attempt);
+    await awaitRecovery(run, attempt);
+    const returnedOn = record.after?.bootId;
+    record.after = await run.insist(() => observe(run, record.node));
+    const isSameBoot = record.after.bootId === returnedOn;
+    attempt.require("stayed up", isSameBoot, isSameBoot ? undefined : "it rebooted again by itself");
+    run.status(record.exception ? "accepted with exception" : "recovered");
+  },
+};
+
+/** A node that is only slow to heal stays uncordoned, since a cordon stops the healing. */
+export function awaitRecovery(run: Run, attempt: Attempt): Promise<void> {
+  const workloads = async (look: Look): Promise<GateResult> =>
+    resultOf("workloads", judgeWorkloads(await readWorkloads(look), attempt.record.workloads ?? []));
+  const recovered = gatesClear(run, attempt, "post", workloads);
+  return awaitPostcondition(run, attempt, "storage and workloads recovered", run.settings.timeouts.recover, recovered, {
+    steadyFor: () => settleTime(run, attempt),
+  });
+}
+
+async function requireAttachment(run: Run, attempt: Attempt): Promise<void> {
+  const { node } = attempt.work;
+  try {
+    const proof = await proveStorage(run, node);
+    if (proof.outcome === "attached") attempt.require("storage attaches", true);
+    else attempt.record.notes.storageProof = `skipped: ${proof.reason}`;
+  } catch (error) {
+    run.signal.throwIfAborted();
+    // Workloads sent to this node could not start.
+    await cordon(run, node);
+    attempt.require("storage attaches", false, describeError(error));
+  }
+}

@@ -1,0 +1,46 @@
+import { describeError } from "../../cluster/errors";
+import { isReady, nodes } from "../../cluster/kube/kinds";
+import { chores } from "../chores";
+import type { Attempt, Run, Step } from "../step";
+import type { Condition, WaitOptions } from "../waiting";
+import { uncordon } from "./cordon";
+import { gatesClear } from "./gating";
+import { migrateNode } from "./migrate";
+
+export const returnToService: Step = {
+  name: "Return",
+  async perform(run, attempt) {
+    const { node } = attempt.work;
+    const { boot } = run.settings.timeouts;
+    await awaitPostcondition(run, attempt, "Ready", boot, async (look) => {
+      const found = (await look.list(nodes)).find(({ metadata }) => metadata.name === node);
+      // Kubernetes goes on calling a node Ready for a while after it has gone down.
+      const isCurrent = found?.status.nodeInfo.bootID === (await run.cluster.machine(node).bootId());
+      if (!found || !isCurrent || !isReady(found)) return `${node} to be Ready on its new boot`;
+      return (await run.cluster.machine(node).bootConfirmed()) ? undefined : "the boot slot to be marked good";
+    });
+    await migrateNode(run, attempt, "return");
+    await awaitPostcondition(run, attempt, "return gates", boot, gatesClear(run, attempt, "return"));
+    await run.confirmLock();
+    await uncordon(run, node);
+    for (const chore of chores) await chore.afterUncordon?.(run, attempt);
+    run.status("back in service");
+  },
+};
+
+export async function awaitPostcondition(
+  run: Run,
+  attempt: Attempt,
+  name: string,
+  timeout: number,
+  condition: Condition,
+  options?: WaitOptions,
+): Promise<void> {
+  try {
+    await run.until(timeout, condition, options);
+  } catch (error) {
+    run.signal.throwIfAborted();
+    attempt.require(name, false, describeError(error));
+  }
+  attempt.require(name, true);
+}

@@ -1,0 +1,62 @@
+import { createHash } from "node:crypto";
+import { createReadStream, createWriteStream } from "node:fs";
+import { appendFile, mkdir, readFile, rename, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { describeError } from "../../cluster/errors";
+import type { RunRecord } from "../record";
+import type { Run } from "../step";
+
+const HASH_BYTES = 32;
+
+type Snapshot = NonNullable<RunRecord["snapshot"]>;
+
+/** From the first member that can give one. */
+export async function takeSnapshot(run: Run): Promise<void> {
+  const { cluster, record, settings } = run;
+  const name = `etcd-run-${record.number}-${record.startedAt.replace(/\D/g, "").slice(0, 14)}.snapshot`;
+  const faults: string[] = [];
+  for (const member of cluster.members.filter(({ role }) => role === "controlplane")) {
+    run.status(`saving an etcd snapshot from ${member.name}`);
+    try {
+      const signal = AbortSignal.any([run.signal, AbortSignal.timeout(settings.timeouts.boot)]);
+      record.snapshot = await saveSnapshot(cluster.machine(member.name).etcd.snapshot(signal), settings.snapshots, name);
+      return;
+    } catch (error) {
+      run.signal.throwIfAborted();
+      faults.push(`${member.name}: ${describeError(error)}`);
+    }
+  }
+  throw new Error(`no etcd snapshot could be saved (${faults.join("; ")})`);
+}
+
+/** A snapshot holds every Secret of the cluster, so only its owner can read it and Git is told to ignore it. */
+export async function saveSnapshot(data: AsyncIterable<Uint8Array>, folder: string, name: string): Promise<Snapshot> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  await ignoreInGit(folder);
+  const path = join(folder, name);
+  const partial = `${path}.part`;
+  try {
+    await pipeline(data, createWriteStream(partial, { mode: 0o600, flags: "wx", flush: true }));
+    const { size } = await stat(partial);
+    if (size <= HASH_BYTES) throw new Error("the snapshot is empty");
+    const hash = createHash("sha256");
+    await pipeline(createReadStream(partial, { end: size - HASH_BYTES - 1 }), hash, { end: false });
+    const sha256 = hash.digest("hex");
+    const trailer = await buffer(createReadStream(partial, { start: size - HASH_BYTES }));
+    if (trailer.toString("hex") !== sha256) throw new Error("the snapshot does not match its own hash");
+    await rename(partial, path);
+    return { path, sha256, bytes: size };
+  } finally {
+    await rm(partial, { force: true });
+  }
+}
+
+/** The folder may be one of the user's own, so whatever else it holds or ignores is left as it is. */
+async function ignoreInGit(folder: string): Promise<void> {
+  const path = join(folder, ".gitignore");
+  const rule = "/etcd-run-*.snapshot*\n";
+  const rules = await readFile(path, "utf8").catch(() => undefined);
+  if (!rules?.includes(rule)) await appendFile(path, rules === undefined ? `/.gitignore\n${rule}` : `\n${rule}`);
+}

@@ -1,0 +1,81 @@
+import { z } from "zod";
+import type { Whereabouts } from "../cluster/connect";
+import { InputError } from "../cluster/errors";
+import { fieldPath } from "../cluster/files";
+import { suggestion } from "../cluster/values";
+import { settings } from "../components/settings";
+import type { Survey } from "../components/step";
+import { imageOverrides, installerFor, inventorySource, readAddressFile, readInventory } from "./inventory";
+
+const PREFIX = "paceline:";
+
+export const stackConfig = settings
+  .extend({
+    inventory: inventorySource.optional().describe("Your own list of nodes. By default the cluster's, each keeping its schematic."),
+    images: imageOverrides.optional(),
+    addresses: z.string().optional().describe("The path of a private YAML file that maps node names to addresses, as a last resort."),
+  })
+  .strict();
+export type StackConfig = z.output<typeof stackConfig>;
+
+/** Pulumi keeps every value as text: JSON for a list or a map, and sometimes with `paceline:config:` before the key. */
+export function fromPulumiConfig(all: Record<string, string>): Record<string, unknown> {
+  const own = Object.entries(all).filter(([key]) => key.startsWith(PREFIX));
+  return Object.fromEntries(own.map(([key, text]) => [key.replace(/^paceline:(config:)?/, ""), decode(key, text)]));
+}
+
+function decode(key: string, text: string): unknown {
+  if (key === `${PREFIX}request` || key === `${PREFIX}approve` || !/^\s*([[{]|(true|false|null|\d+)\s*$)/.test(text)) return text;
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new InputError(`${key}: not valid JSON. Quote its strings, or set it with \`pulumi config set --path\`.`);
+  }
+}
+
+/** A key with nothing after it counts as not given. */
+export function withoutEmptyKeys(config: Record<string, unknown>): Record<string, unknown> {
+  const text = JSON.stringify(config, function (this: unknown, _key, value: unknown) {
+    return value === null && !Array.isArray(this) ? undefined : value;
+  });
+  const entries = Object.entries(z.record(z.string(), z.unknown()).parse(JSON.parse(text)));
+  return Object.fromEntries(entries.filter(([, value]) => value !== ""));
+}
+
+/** Reports every fault at once, each with its key. */
+export function parseConfig(config: Record<string, unknown>): StackConfig {
+  const result = stackConfig.safeParse(config, { error: unknownKeyMessage });
+  if (result.success) return result.data;
+  throw new InputError(
+    ...result.error.issues.flatMap((issue) => {
+      if (issue.code !== "unrecognized_keys") return `${PREFIX}${fieldPath(issue.path)}: ${issue.message}`;
+      const messages = issue.message.split("\n");
+      return issue.keys.map((key, index) => `${PREFIX}${fieldPath([...issue.path, key])}: ${messages[index] ?? issue.message}`);
+    }),
+  );
+}
+
+/** A line for each unknown key. Only here does zod say which object it was, and so which keys it has. */
+function unknownKeyMessage(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code !== "unrecognized_keys") return undefined;
+  const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
+  return issue.keys.map((key) => `unknown key.${suggestion(key, known) || " Remove it."}`).join("\n");
+}
+
+/** Reads the files that the config names. */
+export function whereaboutsOf(config: StackConfig): Whereabouts {
+  const { kubeconfig, talosconfig, version, images } = config;
+  return {
+    kubeconfig,
+    talosconfig,
+    inventory: config.inventory && readInventory(config.inventory, { version, images }),
+    fallback: config.addresses ? Object.fromEntries(readAddressFile(config.addresses)) : {},
+  };
+}
+
+export function imageOverrideOf({ images = {} }: StackConfig): Survey["imageOverride"] {
+  return (facts, version) => {
+    const entry = images[facts.nodeName];
+    return entry === undefined ? undefined : installerFor(entry, version, facts);
+  };
+}

@@ -1,0 +1,74 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { z } from "zod";
+import { connect } from "../cluster/connect";
+import { describeError, InputError } from "../cluster/errors";
+import { type BoundaryRow, makePlan } from "../components/plan";
+import { failUpdate, known, unknownInPreview } from "../components/pulumi/resources";
+import { roll, type RollResult } from "../components/pulumi/roll";
+import type { RunRecord } from "../components/record";
+import { fromPulumiConfig, imageOverrideOf, parseConfig, type stackConfig, whereaboutsOf, withoutEmptyKeys } from "./config";
+
+type Config = z.input<typeof stackConfig>;
+
+/** The keys of the stack's config, without the `paceline:` prefix. Each one given here wins over the stack's. */
+export type RollArgs = { [Key in keyof Config]?: pulumi.Input<Config[Key]> };
+
+type Result = RollResult & { stateBoundary?: BoundaryRow[] };
+
+/** One paced operation on a cluster's nodes. What depends on it waits for it, and is held back if it fails. */
+export class Roll extends pulumi.ComponentResource {
+  /** Only `succeeded` lets `pulumi up` exit with 0. */
+  readonly status: pulumi.Output<Result["status"]>;
+  /** Oldest first. Undefined when the stack's cluster could not be read. */
+  readonly runs: pulumi.Output<RunRecord[] | undefined>;
+  /** Each node-local store, with what this run's survey found on each node. */
+  readonly stateBoundary: pulumi.Output<BoundaryRow[] | undefined>;
+  /** What kept this run from starting. */
+  readonly blockers: pulumi.Output<string[]>;
+
+  constructor(name: string, args: RollArgs = {}, opts?: pulumi.ComponentResourceOptions) {
+    // Not `args`, which Pulumi would store in the state.
+    super("paceline:index:Roll", name, {}, opts);
+    const config = pulumi.output(args as Record<string, unknown>);
+    // The result holds no secret, even where the config does.
+    const result = pulumi.unsecret(config.apply((given) => this.perform(name, given)));
+    const isPlanned = (done: Result): boolean => pulumi.runtime.isDryRun() && done.status === "succeeded" && !done.runs;
+    this.status = result.status;
+    this.blockers = result.blockers;
+    this.stateBoundary = result.apply((done) => done.stateBoundary);
+    this.runs = result.apply((done) => (isPlanned(done) ? unknownInPreview<RunRecord[]>() : done.runs));
+  }
+
+  protected override async initialize(): Promise<void> {
+    // Pulumi calls this from inside `super()`, before the fields are set.
+    await Promise.resolve();
+    if (pulumi.runtime.isDryRun()) return;
+    if ((await known(this.status)) !== "succeeded") await new Promise(() => undefined);
+  }
+
+  private async perform(name: string, given: Record<string, unknown>): Promise<Result> {
+    const result = await this.surveyAndRoll(name, given).catch(async (error: unknown): Promise<Result> => {
+      const blockers = error instanceof InputError ? error.problems : [describeError(error)];
+      for (const blocker of blockers) await pulumi.log.error(blocker, this);
+      return { status: "failed", blockers };
+    });
+    if (result.status !== "succeeded") failUpdate();
+    return result;
+  }
+
+  private async surveyAndRoll(name: string, args: Record<string, unknown>): Promise<Result> {
+    const config = withoutEmptyKeys({ ...fromPulumiConfig(pulumi.runtime.allConfig()), ...args });
+    const settings = parseConfig(config);
+    const whereabouts = whereaboutsOf(settings);
+    const { inventory, fallback } = whereabouts;
+    const stack = `${pulumi.getProject()}/${pulumi.getStack()}`;
+    const cluster = await connect(whereabouts);
+    try {
+      const plan = await makePlan(cluster, settings, stack, imageOverrideOf(settings));
+      const result = await roll({ name, parent: this, cluster, settings, plan, given: { config, inventory, fallback, stack } });
+      return { ...result, stateBoundary: plan.stateBoundary };
+    } finally {
+      cluster.close();
+    }
+  }
+}
