@@ -12,6 +12,14 @@ export function isInstanceManager({ metadata: { name, labels } }: Pod): boolean 
   return labels["longhorn.io/component"] === "instance-manager" || name.startsWith("instance-manager-");
 }
 
+/** The budgets that select one pod. */
+export function budgetsOf(pod: Pod, budgets: Budget[]): Budget[] {
+  return budgets.filter(
+    ({ metadata, spec: { selector } }) =>
+      metadata.namespace === pod.metadata.namespace && selector && selects(selector, pod.metadata.labels),
+  );
+}
+
 /** The pods that each budget selects. Indexed by label, so that many budgets in one namespace stay cheap. */
 export function podsByBudget(budgets: Budget[], pods: Pod[]): Map<Budget, Pod[]> {
   const inNamespace = groupBy(pods, (pod) => pod.metadata.namespace);

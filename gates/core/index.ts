@@ -8,6 +8,9 @@ import { nodes } from "./nodes";
 import { rivals } from "./rivals";
 import { versions } from "./versions";
 
+export { budgetsOf } from "../evictable";
 export { findEtcdLeader } from "./etcd-view";
+export { declaredLastReplicas } from "./longhorn/removal";
+export { OUR_CORDON } from "./turn";
 
 export const coreGates: Gate[] = [membership, nodes, etcd, versions, image, drain, longhorn, rivals];

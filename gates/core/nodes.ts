@@ -6,7 +6,7 @@ import { listOf } from "../../cluster/values";
 import { couldNotRead, type Finding, type Gate, holdUp, type Subject, type Turn } from "../gate";
 import { askEach } from "../look";
 import { findOwnNode } from "./own-node";
-import { allowedOut, machinesToAsk, noAnswer, subjectNames, takesDown } from "./turn";
+import { allowedOut, machinesToAsk, noAnswer, OUR_CORDON, subjectNames, takesDown } from "./turn";
 
 const options = z.object({
   ignoreServices: listOf(z.string().trim()).describe("Services whose state does not matter, such as ext-nut-client."),
@@ -45,7 +45,8 @@ export const nodes: Gate<Facts, Options> = {
     const judgeSubject = turn.phase === "pre" ? judgeLeaving : judgeReturned;
     const out = allowedOut(turn);
     return [
-      ...(turn.phase === "pre" ? judgeInService(facts, turn) : []),
+      // With no subject, the work was on the whole cluster.
+      ...(turn.phase === "pre" || turn.subjects.length === 0 ? judgeInService(facts, turn) : []),
       ...turn.subjects.flatMap((subject) => judgeSubject(subject, facts, turn)),
       ...[...facts.services].flatMap(([node, services]) => {
         if (services instanceof Error) return [noAnswer(node, services, turn)];
@@ -66,6 +67,7 @@ function judgeInService({ nodes }: Facts, turn: Turn): Finding[] {
     }
     if (!kube.spec.unschedulable) return [];
     if (node === onlySubject) {
+      if (OUR_CORDON in kube.metadata.annotations) return [];
       return [{ verdict: "warn", node, found: `${node} was cordoned by someone else, and will stay cordoned` }];
     }
     const found = `${node} is cordoned, so taking another node out would make two`;

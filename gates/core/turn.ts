@@ -2,6 +2,9 @@
 import { couldNotRead, type Finding, type OperationName, type Turn } from "../gate";
 import type { Look } from "../look";
 
+/** The annotation that tells Paceline's cordon from another party's. */
+export const OUR_CORDON = "paceline.dev/cordoned";
+
 const DRAINING: OperationName[] = ["upgrade", "rollback", "reboot", "replace", "rebuild"];
 
 /** Whether the subjects are about to be drained and taken down. */

@@ -2,6 +2,7 @@
 import { isTrue } from "../../../cluster/kube/kinds";
 import type { LonghornNode, Replica } from "../../../cluster/longhorn";
 import type { Turn } from "../../gate";
+import { OUR_CORDON } from "../turn";
 import { isNodeUp, nodesOf, type Storage, type VolumeView } from "./storage";
 
 /** Nodes that are on their way back. What Longhorn says of them, and of scheduling without them, is out of date. */
@@ -38,8 +39,9 @@ export function possibleHosts(view: VolumeView, storage: Storage, turn: Turn): s
   return [...storage.nodes].flatMap(([name, node]) => {
     const kube = storage.kubeNodes.get(name);
     if (!kube || turn.policy.parked.includes(name)) return [];
-    // Before its turn ends, a returning node's cordon is ours. Afterwards, any cordon is someone else's.
-    const isCordoned = kube.spec.unschedulable && !(back.has(name) && turn.phase === "pre");
+    // Our own cordon will be lifted, or has been already and this list is behind.
+    const isOurs = OUR_CORDON in kube.metadata.annotations || turn.phase === "pre";
+    const isCordoned = kube.spec.unschedulable && !(back.has(name) && isOurs);
     if (isCordoned && shunsCordons) return [];
     if (!back.has(name) && (!isNodeUp(storage, name) || (isRefused && !holders.has(name)))) return [];
     const needs = holders.has(name) ? 0 : (view.volume.spec.size ?? 0);

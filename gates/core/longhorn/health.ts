@@ -1,7 +1,6 @@
 // Whether each volume, and Longhorn on each node, is as well as it can be.
 import { isTrue } from "../../../cluster/kube/kinds";
 import { isHealthyReplica, type Replica } from "../../../cluster/longhorn";
-import { redact } from "../../../cluster/privacy";
 import { groupBy } from "../../../cluster/values";
 import { type Finding, holdUp, type Subject, type Turn } from "../../gate";
 import { allowedOut, count, outageConfig, subjectNames } from "../turn";
@@ -52,12 +51,16 @@ function judgeState(view: VolumeView, out: Set<string>, turn: Turn): Finding | u
     const faulted = { ...trouble("is faulted"), fix: `Salvage or delete it, or ${accept}` };
     return isDeclared(view, turn) ? { ...faulted, verdict: "warn" } : faulted;
   }
-  for (const { spec, status, metadata } of view.attachments) {
-    if (status.attached || !status.attachError || metadata.deletionTimestamp) continue;
-    const failed = trouble(`cannot attach to ${spec.nodeName}: ${redact(status.attachError.message)}`, spec.nodeName);
-    return out.has(spec.nodeName) ? { ...failed, verdict: "warn" } : failed;
+  const refused = view.attachments.find(
+    ({ status, metadata }) => !status.attached && status.attachError && !metadata.deletionTimestamp,
+  );
+  if (refused || status.state === "attaching") {
+    const node = refused?.spec.nodeName ?? wantedOn[0];
+    const error = refused?.status.attachError?.message;
+    const stuck = trouble(refused ? `cannot attach to ${node}: ${error}` : "is still attaching", node);
+    return isBeingCured(node ?? "", out, turn) ? { ...stuck, verdict: "warn" } : stuck;
   }
-  if (status.state === "attaching" || status.state === "detaching") return trouble(`is still ${status.state}`);
+  if (status.state === "detaching") return trouble("is still detaching");
   if (status.state !== "attached") return undefined;
 
   if (!view.engine || status.robustness === "unknown") return trouble("is attached, but its engine is not reporting");
@@ -71,6 +74,13 @@ function judgeState(view: VolumeView, out: Set<string>, turn: Turn): Finding | u
     status.cloneStatus.state === "initiated" && "cloned",
   ].find(Boolean);
   return work ? { verdict: "wait", found: `is being ${work}` } : undefined;
+}
+
+/** A rollback, or a repair of iSCSI records, is how a node that cannot attach is cured. It must not stand in their way. */
+function isBeingCured(node: string, out: Set<string>, turn: Turn): boolean {
+  if (out.has(node)) return true;
+  if (turn.operation === "rollback") return turn.phase === "pre" || !subjectNames(turn).has(node);
+  return turn.survey && turn.phase === "pre" && turn.policy.stores.iscsi.disposition === "migrate";
 }
 
 function judgeReplicas(view: VolumeView, storage: Storage, out: Set<string>, turn: Turn): Finding | undefined {

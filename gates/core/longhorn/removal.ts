@@ -2,6 +2,8 @@
 import { isHealthyReplica } from "../../../cluster/longhorn";
 import { groupBy } from "../../../cluster/values";
 import { type Finding, holdUp, type Turn } from "../../gate";
+import type { Look } from "../../look";
+import type { Policy } from "../../policy";
 import { count, destroysData, mendedBefore, outageConfig } from "../turn";
 import { mayShareNode, possibleHosts, reachableReplicas } from "./healing";
 import {
@@ -9,6 +11,7 @@ import {
   isDeclared,
   isShared,
   nodesOf,
+  readStorage,
   rebuildProgress,
   type Storage,
   titleOf,
@@ -29,6 +32,17 @@ export function judgeRemovals(storage: Storage, turn: Turn, minReplicas: number)
       return finding ? [{ ...finding, node, found: `${titleOf(view)} ${finding.found}` }] : [];
     });
   });
+}
+
+/** The volumes, declared as outages, for whose sake Longhorn will never let this node's instance manager go. */
+export async function declaredLastReplicas(look: Look, policy: Policy, node: string): Promise<string[]> {
+  const storage = await readStorage(look);
+  if (!storage) return [];
+  const turn = { policy, phase: "pre" as const, excused: [node] };
+  return storage.volumes
+    .filter((view) => isDeclared(view, turn) && nodesOf(view.replicas).has(node))
+    .filter((view) => usableReplicas(view, storage, turn).every(({ spec }) => spec.nodeID === node))
+    .map(({ name }) => name);
 }
 
 interface Removal {
@@ -83,7 +97,7 @@ function judgeLastReplica(
 
 /** Longhorn lets its instance manager go only once no volume is attached to the node, and its drain policy is met. */
 function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): Finding | undefined {
-  if (turn.operation === "replace" || isDeclared(view, turn)) return undefined;
+  if (turn.operation === "replace") return undefined;
   const { settings } = storage;
   const { currentNodeID, kubernetesStatus } = view.volume.status;
 

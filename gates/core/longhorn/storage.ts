@@ -93,7 +93,7 @@ export function titleOf({ name, volume: { metadata } }: VolumeView): string {
   return name === metadata.name ? `volume ${name}` : `volume ${name} (${metadata.name})`;
 }
 
-export function isDeclared({ name, volume }: VolumeView, { policy: { outages } }: Turn): boolean {
+export function isDeclared({ name, volume }: VolumeView, { policy: { outages } }: Pick<Turn, "policy">): boolean {
   return outages.volumes.includes(name) || outages.volumes.includes(volume.metadata.name);
 }
 
@@ -117,7 +117,11 @@ export function isDiskUp(storage: Storage, { spec }: Replica): boolean {
 }
 
 /** The replicas that the volume could be served from now. Those on parked nodes never count. */
-export function usableReplicas(view: VolumeView, storage: Storage, turn: Turn): Replica[] {
+export function usableReplicas(
+  view: VolumeView,
+  storage: Storage,
+  turn: Pick<Turn, "phase" | "excused" | "policy">,
+): Replica[] {
   const { state, currentNodeID } = view.volume.status;
   // An engine that went down with an excused node can vouch for nothing, and the replicas are as it left them.
   const isOrphaned = turn.phase === "pre" && turn.excused.includes(currentNodeID) && !view.engine;
