@@ -36,9 +36,14 @@ export class NodeApi {
 
   /** For calls that change nothing, and so may be put to several endpoints. */
   readAll<Reply>(rpc: Rpc<Reply>, request: object, timeout = READ_TIMEOUT): Promise<Reply[]> {
-    return this.router.firstAnswer(timeout, undefined, (endpoint, signal) =>
-      collect(endpoint.call(rpc, request, { node: this.node, timeout, signal })),
-    );
+    return this.router.firstAnswer(timeout, undefined, async (endpoint, signal, onReply) => {
+      const replies: Reply[] = [];
+      for await (const reply of endpoint.call(rpc, request, { node: this.node, timeout, signal })) {
+        replies.push(reply);
+        onReply();
+      }
+      return replies;
+    });
   }
 
   async read<Reply>(rpc: Rpc<Reply>, request: object = {}): Promise<Reply> {
@@ -81,7 +86,7 @@ export class Router {
   firstAnswer<Answer>(
     timeout: number,
     lastResort: string | undefined,
-    ask: (endpoint: Endpoint, signal: AbortSignal) => Promise<Answer>,
+    ask: (endpoint: Endpoint, signal: AbortSignal, onReply: () => void) => Promise<Answer>,
   ): Promise<Answer> {
     const isLastResort = ({ address }: Endpoint): number => Number(address.host === lastResort);
     const waiting = this.endpoints.toSorted((a, b) => isLastResort(a) - isLastResort(b));
@@ -98,7 +103,8 @@ export class Router {
         const endpoint = waiting.shift();
         if (!endpoint || over.signal.aborted) return;
         headStart = setTimeout(askNext, HEAD_START);
-        ask(endpoint, over.signal).then(
+        // A long answer that has begun is not asked for a second time.
+        ask(endpoint, over.signal, () => clearTimeout(headStart)).then(
           (answer) => {
             this.endpoints = [endpoint, ...this.endpoints.filter((other) => other !== endpoint)];
             resolve(answer);

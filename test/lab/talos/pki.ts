@@ -18,7 +18,7 @@ export class Authority {
   }
 
   server(address: string): KeyPair {
-    return this.issue("/CN=apid", ["extendedKeyUsage=serverAuth", `subjectAltName=IP:${address}`]);
+    return this.issue("/CN=apid", ["extendedKeyUsage=serverAuth", `subjectAltName=IP:${address},IP:::1,DNS:localhost`]);
   }
 
   /** A talosconfig context, for a client with this role. */

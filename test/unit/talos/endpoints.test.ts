@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { type AddressInfo, connect, createServer, isIPv6, type Socket } from "node:net";
+import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { stringify } from "yaml";
@@ -26,7 +27,7 @@ async function cable(host: string, port: number, listenOn = host) {
     server.close();
     for (const socket of sockets) socket.destroy();
   });
-  state.endpoint = `${listenOn}:${(server.address() as AddressInfo).port}`;
+  state.endpoint = `${isIPv6(listenOn) ? `[${listenOn}]` : listenOn}:${(server.address() as AddressInfo).port}`;
   return state;
 }
 
@@ -106,6 +107,17 @@ describe("failing over", () => {
     expect(await through("w", "cp")).toBe(host("cp").bootId);
     await expect(through("w")).rejects.toThrow(/is a worker.*talosctl config endpoint/);
   });
+});
+
+const hasIPv6 = Object.values(networkInterfaces())
+  .flat()
+  .some((entry) => entry?.address === "::1");
+
+test.each(["localhost", ...(hasIPv6 ? ["::1"] : [])])("%s serves as an endpoint", async (name) => {
+  const { talos, host, connect } = await startNodes({ cp: {} });
+  const { endpoint } = await cable(host("cp").address, talos.port, name);
+  const cp = connect(talos.authority.talosconfig("os:admin", [endpoint])).machine("cp");
+  expect(await cp.bootId()).toBe(host("cp").bootId);
 });
 
 describe("access", () => {
