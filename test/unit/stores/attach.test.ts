@@ -1,0 +1,111 @@
+import { expect, test } from "vitest";
+import { proveStorage, removeLeftovers } from "../../../components/repair";
+import { type Json, standIn } from "./stand-in";
+
+const named = (name: string, rest = {}) => ({ metadata: { name }, ...rest });
+const longhorn = (name: string, rest = {}) => named(name, { provisioner: "driver.longhorn.io", ...rest });
+
+/** A class that retains its volumes, and a driver that takes a moment to delete one. */
+function withStorage(iscsi = {}, attachError?: string) {
+  const node = standIn({ config: { stores: { iscsi }, timeouts: { boot: "300ms" } } });
+  const { objects, controllers } = node;
+  Object.assign(objects, {
+    storageclasses: [longhorn("longhorn")],
+    "longhorn nodes": [named("w-1")],
+    persistentvolumes: [],
+  });
+  controllers.onCreate = async (plural, object) => {
+    if (plural === "persistentvolumeclaims") {
+      object.spec.volumeName = "pv";
+      const spec = {
+        claimRef: object.metadata,
+        csi: { driver: "d", volumeHandle: "v" },
+        persistentVolumeReclaimPolicy: "Retain",
+      };
+      objects.persistentvolumes!.push(named("pv", { spec }));
+      objects["longhorn volumes"] = [named("v")];
+    } else if (attachError) {
+      const spec = { attacher: "d", nodeName: "w-1", source: { persistentVolumeName: "pv" } };
+      objects.volumeattachments = [named("va", { spec, status: { attachError: { message: attachError } } })];
+    } else object.status = { phase: "Succeeded" };
+  };
+  controllers.onChange = () => {
+    const isKept = ({ spec }: Json) =>
+      spec.persistentVolumeReclaimPolicy !== "Delete" ||
+      objects.persistentvolumeclaims?.some((c) => c.metadata.name === spec.claimRef.name);
+    objects.persistentvolumes = objects.persistentvolumes!.filter(isKept);
+    if (objects.persistentvolumes.length === 0) setTimeout(() => (objects["longhorn volumes"] = []), 200);
+  };
+  const kinds = ["pods", "persistentvolumeclaims", "persistentvolumes", "longhorn volumes"];
+  return { ...node, left: () => kinds.flatMap((kind) => objects[kind] ?? []).map((object) => object.metadata.name) };
+}
+
+test("a new volume is attached on the node, and is gone afterwards though its class retains volumes", async () => {
+  const node = withStorage();
+  expect(await proveStorage(node.run, "w-1")).toEqual({ outcome: "attached" });
+  const [claim, pod] = node.created;
+  expect(pod.spec).toMatchObject({
+    nodeName: "w-1",
+    volumes: [{ persistentVolumeClaim: { claimName: claim.metadata.name } }],
+  });
+  expect(node.left()).toEqual([]);
+});
+
+test("a Ready node that cannot attach fails with the driver's error, and nothing is left", async () => {
+  const node = withStorage({}, "iscsiadm: exit status 7");
+  await expect(proveStorage(node.run, "w-1")).rejects.toThrow(/a new volume to attach on w-1: iscsiadm: exit status 7/);
+  expect(node.left()).toEqual([]);
+});
+
+test("a configured class that waits for its first consumer is told the node", async () => {
+  const node = withStorage({ storageClass: "nas" });
+  node.objects.storageclasses!.push(
+    named("nas", { provisioner: "nas.csi", volumeBindingMode: "WaitForFirstConsumer" }),
+  );
+  await proveStorage(node.run, "w-1");
+  expect(node.created[0]).toMatchObject({
+    metadata: { annotations: { "volume.kubernetes.io/selected-node": "w-1" } },
+    spec: { storageClassName: "nas" },
+  });
+});
+
+test("a configured class that does not exist is an error", async () => {
+  await expect(proveStorage(withStorage({ storageClass: "longhron" }).run, "w-1")).rejects.toThrow(
+    'Did you mean "longhorn"?',
+  );
+});
+
+test.each([
+  ["no class", { storageclasses: [] }, /no plain Longhorn class/],
+  [
+    "only an encrypted class",
+    { storageclasses: [longhorn("safe", { parameters: { encrypted: "true" } })] },
+    /no plain/,
+  ],
+  ["no Longhorn on the node", { "longhorn nodes": [named("w-2")] }, /does not run on w-1/],
+  ["another party's cordon", { nodes: [named("w-1", { spec: { unschedulable: true } })] }, /cordoned/],
+])("with %s it is skipped, and says why", async (_, objects, reason) => {
+  const node = withStorage();
+  Object.assign(node.objects, objects);
+  expect(await proveStorage(node.run, "w-1")).toEqual({ outcome: "skipped", reason: expect.stringMatching(reason) });
+  expect(node.created).toEqual([]);
+});
+
+test("what an interrupted run left is removed, and nothing else", async () => {
+  const node = withStorage();
+  await proveStorage(node.run, "w-1");
+  const [claim, pod] = node.created;
+  const volume = (name: string, claimName: string) =>
+    named(name, { spec: { claimRef: { namespace: "kube-system", name: claimName } } });
+  Object.assign(node.objects, {
+    pods: [pod, named("theirs", { spec: {} })],
+    persistentvolumeclaims: [claim, named("data", { spec: {} })],
+    persistentvolumes: [
+      volume("bound", claim.metadata.name),
+      volume("late", "paceline-attach-proof-0123abcd"),
+      volume("kept", "old"),
+    ],
+  });
+  await removeLeftovers(node.run);
+  expect(node.left()).toEqual(["theirs", "data", "kept"]);
+});
