@@ -17,14 +17,22 @@ export function gateCommand(): Command {
   return new Command("gate")
     .description("ask the gates about one node, once; exits 1 if any would block or wait")
     .argument("<node>", "the node's name")
-    .addOption(new Option("--phase <phase>", "before its cordon, its uncordon, or after").choices(phases.options).makeOptionMandatory())
+    .addOption(
+      new Option("--phase <phase>", "before its cordon, its uncordon, or after")
+        .choices(phases.options)
+        .makeOptionMandatory(),
+    )
     .action(async (node: string, { phase }: { phase: Phase }) => {
       const config = await selectedStackConfig();
       const cluster = await connect(whereaboutsOf(config));
       try {
         const look = new Look(cluster);
         const turn = await turnFor(cluster, look, config, node.toLowerCase(), phase);
-        const results = await askGates({ gates: await loadGates(config.gateModules), settings: config.gates }, look, turn);
+        const results = await askGates(
+          { gates: await loadGates(config.gateModules), settings: config.gates },
+          look,
+          turn,
+        );
         for (const { gate, verdict, findings } of results) {
           console.log(`${verdict.padEnd(5)} ${gate}`);
           for (const { found, fix } of findings) console.log(`      ${found}${fix ? `\n        fix: ${fix}` : ""}`);

@@ -14,7 +14,9 @@ function throwingOnMisuse(command: Command): Command {
   return command.exitOverride();
 }
 
-const paceline = new Command("paceline").description("Looks at a cluster, its inventory and its record. It changes nothing.");
+const paceline = new Command("paceline").description(
+  "Looks at a cluster, its inventory and its record. It changes nothing.",
+);
 for (const command of [targetsCommand(stackInventory), probeCommand(), gateCommand()]) paceline.addCommand(command);
 
 throwingOnMisuse(paceline)

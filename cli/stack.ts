@@ -12,7 +12,10 @@ export async function askPulumi<Answer>(args: string[], schema: z.ZodType<Answer
 }
 
 export async function selectedStackConfig(): Promise<StackConfig> {
-  const entries = await askPulumi(["config", "--show-secrets"], z.record(z.string(), z.object({ value: z.string().default("") })));
+  const entries = await askPulumi(
+    ["config", "--show-secrets"],
+    z.record(z.string(), z.object({ value: z.string().default("") })),
+  );
   const all = Object.fromEntries(Object.entries(entries).map(([key, { value }]) => [key, value]));
   return parseConfig(withoutEmptyKeys(fromPulumiConfig(all)));
 }

@@ -19,7 +19,9 @@ function short(value: unknown): string {
 
 export function digestOf(settings: Settings, due: Work[], reports: StoreReport[]): WorkDigest {
   const { operation, request, rebootMode, outages, exceptions } = settings;
-  const migrations = reports.flatMap(({ node, store, migration }) => migration?.edits.map(({ key }) => ({ node, store, key })) ?? []);
+  const migrations = reports.flatMap(
+    ({ node, store, migration }) => migration?.edits.map(({ key }) => ({ node, store, key })) ?? [],
+  );
   const items = [
     ...due.map(({ node, target }) => short([operation, request, rebootMode, node, target?.version, target?.image])),
     ...exceptions.map(short),
@@ -43,5 +45,9 @@ export function checkApproval(
   const isRest = begun?.status !== "succeeded" && work.items.every((item) => begun?.approval?.items.includes(item));
   if (begun && isRest) return { approval: begun.approval, findings: [] };
   const found = `the work has the digest ${work.digest}, but ${approve} was approved`;
-  return { findings: [{ verdict: "block", found, fix: `Review the plan, then: pulumi config set paceline:approve ${work.digest}` }] };
+  return {
+    findings: [
+      { verdict: "block", found, fix: `Review the plan, then: pulumi config set paceline:approve ${work.digest}` },
+    ],
+  };
 }

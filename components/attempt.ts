@@ -47,7 +47,9 @@ function inheritance(earlier: NodeRecord | undefined, run: Run, work: Work): Par
   const { changed, workloads, notes, before, rollbackPlan, command, exception, migrations } = structuredClone(earlier);
   const duties = { resumes: earlier.run, unfinished: true, changed, workloads, notes };
   const isSameWork = earlier.operation === run.record.operation && earlier.request === run.record.request;
-  return isSameWork ? { ...duties, target: work.target ?? earlier.target, before, rollbackPlan, command, exception, migrations } : duties;
+  return isSameWork
+    ? { ...duties, target: work.target ?? earlier.target, before, rollbackPlan, command, exception, migrations }
+    : duties;
 }
 
 function turnOf(run: Run, work: Work, record: NodeRecord, phase: Phase): Turn {
@@ -81,4 +83,3 @@ export function surveyTurn(work: Work[], settings: Settings, now: Date): Turn {
     now,
   };
 }
-

@@ -41,7 +41,11 @@ export class Conductor {
 
   static async connect(spec: RunSpec, supervisor: Supervisor): Promise<Conductor> {
     const settings = settingsSchema.parse(spec.config);
-    const gates = { gates: await loadGates(settings.gateModules), settings: settings.gates, expected: spec.expectedGates };
+    const gates = {
+      gates: await loadGates(settings.gateModules),
+      settings: settings.gates,
+      expected: spec.expectedGates,
+    };
     const cluster = await pRetry(() => connect({ ...settings, inventory: spec.inventory, fallback: spec.fallback }), {
       retries: 6,
       shouldRetry: (error) => error instanceof Unreachable,
@@ -75,7 +79,9 @@ export class Conductor {
     return this.guarded(name, async () => {
       this.note(commands);
       const work = run.work.find((candidate) => candidate.node === node);
-      const steps = (work ? this.operation.steps(run.settings, work) : []).filter((step): step is Step => "perform" in step);
+      const steps = (work ? this.operation.steps(run.settings, work) : []).filter(
+        (step): step is Step => "perform" in step,
+      );
       const step = steps[this.attempt?.record.steps.length ?? 0];
       // The graph alone cannot keep the order: `pulumi up --target` goes around it.
       if (!work || step?.name !== name || node !== run.record.remaining[0]) {
@@ -161,7 +167,8 @@ export class Conductor {
     this.closed = true;
     const { run } = this;
     const { record, cluster } = run;
-    if (!this.supervisor.signal.aborted) run.cleanUpWithin(this.isJournalled ? CLEAN_UP_MS : CLEAN_UP_WHEN_CANCELLED_MS);
+    if (!this.supervisor.signal.aborted)
+      run.cleanUpWithin(this.isJournalled ? CLEAN_UP_MS : CLEAN_UP_WHEN_CANCELLED_MS);
     if (record.status === "running") record.status = "succeeded";
     record.finishedAt = cluster.kube.now().toISOString();
     record.summary = summarise(record.nodes);
@@ -173,7 +180,9 @@ export class Conductor {
       await this.notify({ type: "finished", run: record });
     }
     if (run.holdsLock) {
-      await run.releaseLock().catch((error: unknown) => run.warn(`the Lease is left to expire: ${describeError(error)}`));
+      await run
+        .releaseLock()
+        .catch((error: unknown) => run.warn(`the Lease is left to expire: ${describeError(error)}`));
     }
     run.close();
   }
@@ -203,7 +212,9 @@ export class Conductor {
   private note(commands: ShellResult[], mayStop = true): void {
     const results = commands.map((result) => ({ ...result, output: redact(result.output).slice(-500) }));
     const failed = results.find(({ exitCode }) => exitCode !== 0);
-    this.run.record.commands.push(...results.map((result) => (result.exitCode === 0 ? { ...result, output: "" } : result)));
+    this.run.record.commands.push(
+      ...results.map((result) => (result.exitCode === 0 ? { ...result, output: "" } : result)),
+    );
     if (!failed) return;
     const message = `${failed.name} exited with ${failed.exitCode}${failed.output ? `: ${failed.output}` : ""}`;
     if (mayStop) throw new Error(message);

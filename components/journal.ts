@@ -5,7 +5,16 @@ import type { Kube, KubeReader } from "../cluster/kube/client";
 import { configMaps, type ItemOf } from "../cluster/kube/kinds";
 import { hasStatus } from "../cluster/kube/transport";
 import { groupBy } from "../cluster/values";
-import { changedBy, FORMAT, isSuccess, latestByNode, type NodeRecord, nodeRecord, type RunRecord, runRecord } from "./record";
+import {
+  changedBy,
+  FORMAT,
+  isSuccess,
+  latestByNode,
+  type NodeRecord,
+  nodeRecord,
+  type RunRecord,
+  runRecord,
+} from "./record";
 
 /** The journal and the Lease are in one fixed place, so that every stack finds them. */
 export const HOME_NAMESPACE = "kube-system";

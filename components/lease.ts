@@ -39,7 +39,8 @@ export async function readHolder(kube: KubeReader): Promise<Holder | undefined> 
 function holderOf(lease: ItemOf<typeof leases> | undefined, now: Date): Holder | undefined {
   if (!lease?.spec.holderIdentity) return undefined;
   const { holderIdentity, acquireTime, renewTime = acquireTime, leaseDurationSeconds } = lease.spec;
-  const since = (time = lease.metadata.creationTimestamp ?? ""): number => Math.max(0, now.getTime() - Date.parse(time));
+  const since = (time = lease.metadata.creationTimestamp ?? ""): number =>
+    Math.max(0, now.getTime() - Date.parse(time));
   const stack = holderIdentity.replace(/#[^#]*$/, "");
   return {
     stack,
@@ -72,7 +73,12 @@ export class Lock {
 
     const metadata = { ...ref, labels: MANAGED_BY, annotations: { [OWNER]: this.stackId } };
     const now = this.microTime();
-    const spec = { holderIdentity: this.identity, acquireTime: now, renewTime: now, leaseDurationSeconds: LEASE_MS / 1000 };
+    const spec = {
+      holderIdentity: this.identity,
+      acquireTime: now,
+      renewTime: now,
+      leaseDurationSeconds: LEASE_MS / 1000,
+    };
     const resourceVersion = lease?.metadata.resourceVersion;
     if (lease) await this.kube.patch(leases, ref, { metadata: { ...metadata, resourceVersion }, spec });
     else await this.kube.create(leases, { metadata, spec });
@@ -118,7 +124,9 @@ export class Lock {
     if (annotation === undefined) return;
     const { metadata } = lock.daemonSet;
     const annotations = { [lock.annotation]: annotation };
-    await this.kube.patch(daemonSets, metadata, { metadata: { resourceVersion: metadata.resourceVersion, annotations } });
+    await this.kube.patch(daemonSets, metadata, {
+      metadata: { resourceVersion: metadata.resourceVersion, annotations },
+    });
   }
 
   private microTime(): string {

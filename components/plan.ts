@@ -43,7 +43,11 @@ export async function makePlan(
   const { kube } = cluster;
   const look = new Look(cluster);
   const operation = operationNamed(settings.operation);
-  const [identity, history, gates] = await Promise.all([clusterIdentity(kube), readJournal(kube), loadGates(settings.gateModules)]);
+  const [identity, history, gates] = await Promise.all([
+    clusterIdentity(kube),
+    readJournal(kube),
+    loadGates(settings.gateModules),
+  ]);
   const planned = await operation.plan({ look, settings, history, imageOverride });
 
   const deferred = planned.work.filter((work) => work.due).slice(settings.maxNodes ?? Infinity);
@@ -60,8 +64,16 @@ export async function makePlan(
   ]);
 
   const workDigest = digestOf(settings, due, [...reports, ...idleReports.filter(({ migration }) => migration?.urgent)]);
-  const { approval, findings: unapproved } = checkApproval(due.length > 0 ? settings.approve : undefined, workDigest, history);
-  const own = [...planned.findings, ...leftUnfinished(cluster, settings, history, due), ...closedWindow(settings, due, turn.now)];
+  const { approval, findings: unapproved } = checkApproval(
+    due.length > 0 ? settings.approve : undefined,
+    workDigest,
+    history,
+  );
+  const own = [
+    ...planned.findings,
+    ...leftUnfinished(cluster, settings, history, due),
+    ...closedWindow(settings, due, turn.now),
+  ];
   return {
     operation,
     via: `Kubernetes context "${kube.context}", ${cluster.machines.via}`,
@@ -69,7 +81,13 @@ export async function makePlan(
     history,
     work,
     deferred: deferred.map(({ node }) => node),
-    results: [resultOf("plan", own), resultOf("lock", lock), ...gateResults, ...brokenBystanders(gateResults, idleReports, settings), resultOf("approval", unapproved)],
+    results: [
+      resultOf("plan", own),
+      resultOf("lock", lock),
+      ...gateResults,
+      ...brokenBystanders(gateResults, idleReports, settings),
+      resultOf("approval", unapproved),
+    ],
     stateBoundary: stateBoundary(settings, [...reports, ...idleReports]),
     digest: workDigest.digest,
     approval,
@@ -80,16 +98,24 @@ export async function makePlan(
 function brokenBystanders(results: GateResult[], reports: StoreReport[], { operation }: Settings): GateResult[] {
   if (!results.some(({ gate }) => gate === "stores")) return [];
   const findings = reports.filter(({ store }) => store === "iscsi").flatMap((report) => report.findings);
-  return [resultOf("stores", findings.map((found) => (operation === "rollback" ? { ...found, verdict: "warn" } : found)))];
+  return [
+    resultOf(
+      "stores",
+      findings.map((found) => (operation === "rollback" ? { ...found, verdict: "warn" } : found)),
+    ),
+  ];
 }
 
 async function lockFindings({ kube }: Cluster, stack: string): Promise<Finding[]> {
   const holder = await readHolder(kube);
   if (!holder) return [];
-  if (holder.expired) return [{ verdict: "warn", found: `the Lease of ${holder.description} has expired, and is taken over` }];
+  if (holder.expired)
+    return [{ verdict: "warn", found: `the Lease of ${holder.description} has expired, and is taken over` }];
   const found = `the Lease is held by ${holder.description}`;
   if (holder.stack === stack) return [{ verdict: "wait", found: `${found}; that is this stack, so it is taken over` }];
-  return [{ verdict: "block", found, fix: "Let that roll finish. If it has died, its Lease expires within 3 minutes." }];
+  return [
+    { verdict: "block", found, fix: "Let that roll finish. If it has died, its Lease expires within 3 minutes." },
+  ];
 }
 
 /** Nodes that an earlier run left out, and that this one would not finish. */
@@ -112,13 +138,23 @@ function leftUnfinished(cluster: Cluster, settings: Settings, history: RunRecord
 
 function closedWindow({ windows }: Settings, due: Work[], now: Date): Finding[] {
   const opens = due.length > 0 ? closedUntil(windows, now) : undefined;
-  return opens ? [{ verdict: "wait", found: `no maintenance window is open until ${opens.toISOString()}, so the roll would pause` }] : [];
+  return opens
+    ? [
+        {
+          verdict: "wait",
+          found: `no maintenance window is open until ${opens.toISOString()}, so the roll would pause`,
+        },
+      ]
+    : [];
 }
 
 function stateBoundary(settings: Settings, reports: StoreReport[]): BoundaryRow[] {
   return describeStores(settings).map((row) => {
     const own = reports.filter(({ store }) => store === row.name);
-    const nodes = own.map(({ node, fingerprint, findings }) => [node, { fingerprint, findings: resultOf(row.name, findings).findings }] as const);
+    const nodes = own.map(
+      ({ node, fingerprint, findings }) =>
+        [node, { fingerprint, findings: resultOf(row.name, findings).findings }] as const,
+    );
     return { ...row, nodes: Object.fromEntries(nodes) };
   });
 }

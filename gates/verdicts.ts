@@ -49,7 +49,9 @@ export function resultOf(gate: string, findings: Finding[]): GateResult {
 
 /** Several gates can find the same thing, such as a silent machine. It is given once. */
 export function findingsWith(verdict: Finding["verdict"], results: GateResult[]): (Finding & { gate: string })[] {
-  const all = results.flatMap(({ gate, findings }) => findings.filter((f) => f.verdict === verdict).map((f) => ({ ...f, gate })));
+  const all = results.flatMap(({ gate, findings }) =>
+    findings.filter((f) => f.verdict === verdict).map((f) => ({ ...f, gate })),
+  );
   return [...groupBy(all, ({ node, found }) => `${node} ${found}`).values()].flatMap((same) => same.slice(0, 1));
 }
 

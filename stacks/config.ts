@@ -11,9 +11,14 @@ const PREFIX = "paceline:";
 
 export const stackConfig = settings
   .extend({
-    inventory: inventorySource.optional().describe("Your own list of nodes. By default the cluster's, each keeping its schematic."),
+    inventory: inventorySource
+      .optional()
+      .describe("Your own list of nodes. By default the cluster's, each keeping its schematic."),
     images: imageOverrides.optional(),
-    addresses: z.string().optional().describe("The path of a private YAML file that maps node names to addresses, as a last resort."),
+    addresses: z
+      .string()
+      .optional()
+      .describe("The path of a private YAML file that maps node names to addresses, as a last resort."),
   })
   .strict();
 export type StackConfig = z.output<typeof stackConfig>;
@@ -25,7 +30,8 @@ export function fromPulumiConfig(all: Record<string, string>): Record<string, un
 }
 
 function decode(key: string, text: string): unknown {
-  if (key === `${PREFIX}request` || key === `${PREFIX}approve` || !/^\s*([[{]|(true|false|null|\d+)\s*$)/.test(text)) return text;
+  if (key === `${PREFIX}request` || key === `${PREFIX}approve` || !/^\s*([[{]|(true|false|null|\d+)\s*$)/.test(text))
+    return text;
   try {
     return JSON.parse(text);
   } catch {
@@ -50,7 +56,9 @@ export function parseConfig(config: Record<string, unknown>): StackConfig {
     ...result.error.issues.flatMap((issue) => {
       if (issue.code !== "unrecognized_keys") return `${PREFIX}${fieldPath(issue.path)}: ${issue.message}`;
       const messages = issue.message.split("\n");
-      return issue.keys.map((key, index) => `${PREFIX}${fieldPath([...issue.path, key])}: ${messages[index] ?? issue.message}`);
+      return issue.keys.map(
+        (key, index) => `${PREFIX}${fieldPath([...issue.path, key])}: ${messages[index] ?? issue.message}`,
+      );
     }),
   );
 }

@@ -6,7 +6,14 @@ import { type BoundaryRow, makePlan } from "../components/plan";
 import { failUpdate, known, unknownInPreview } from "../components/pulumi/resources";
 import { roll, type RollResult } from "../components/pulumi/roll";
 import type { RunRecord } from "../components/record";
-import { fromPulumiConfig, imageOverrideOf, parseConfig, type stackConfig, whereaboutsOf, withoutEmptyKeys } from "./config";
+import {
+  fromPulumiConfig,
+  imageOverrideOf,
+  parseConfig,
+  type stackConfig,
+  whereaboutsOf,
+  withoutEmptyKeys,
+} from "./config";
 
 type Config = z.input<typeof stackConfig>;
 
@@ -36,7 +43,9 @@ export class Roll extends pulumi.ComponentResource {
     this.status = result.status;
     this.blockers = result.blockers;
     this.stateBoundary = result.apply((done) => done.stateBoundary);
-    this.runs = result.apply((done) => (isPlanned(done) ? unknownInPreview<RunRecord[]>() : done.runs));
+    this.runs = result.apply<RunRecord[] | undefined>((done) =>
+      isPlanned(done) ? unknownInPreview<RunRecord[]>() : done.runs,
+    );
   }
 
   protected override async initialize(): Promise<void> {
@@ -65,7 +74,14 @@ export class Roll extends pulumi.ComponentResource {
     const cluster = await connect(whereabouts);
     try {
       const plan = await makePlan(cluster, settings, stack, imageOverrideOf(settings));
-      const result = await roll({ name, parent: this, cluster, settings, plan, given: { config, inventory, fallback, stack } });
+      const result = await roll({
+        name,
+        parent: this,
+        cluster,
+        settings,
+        plan,
+        given: { config, inventory, fallback, stack },
+      });
       return { ...result, stateBoundary: plan.stateBoundary };
     } finally {
       cluster.close();

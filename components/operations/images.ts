@@ -7,7 +7,11 @@ import type { MachineReader } from "../../gates/look";
  * An image that does not come from a factory says nothing of its schematic, so for an upgrade its version decides.
  * A rollback's target was read from the node, so there no schematic means none.
  */
-export function runsTarget(facts: Pick<MachineFacts, "version" | "schematic">, target: Target, operation: OperationName): boolean {
+export function runsTarget(
+  facts: Pick<MachineFacts, "version" | "schematic">,
+  target: Target,
+  operation: OperationName,
+): boolean {
   const isAnySchematic = target.schematic === undefined && operation !== "rollback";
   return facts.version === target.version && (isAnySchematic || facts.schematic === target.schematic);
 }
@@ -22,11 +26,17 @@ export function describeChange(from: Pick<Target, "version" | "schematic">, to: 
 }
 
 /** The installer of the node's own schematic at `version`, from the registry that the operator is known to use. */
-export async function imageFor(machine: MachineReader, facts: MachineFacts, version: string, like?: Target): Promise<string | undefined> {
+export async function imageFor(
+  machine: MachineReader,
+  facts: MachineFacts,
+  version: string,
+  like?: Target,
+): Promise<string | undefined> {
   const { schematic, secureBoot, platform } = facts;
   if (machine.kind !== "talos") return undefined;
   if (!schematic) return stockImage(version);
-  if (like?.image && like.schematic) return like.image.replace(like.schematic, schematic).replace(like.version, version);
+  if (like?.image && like.schematic)
+    return like.image.replace(like.schematic, schematic).replace(like.version, version);
   const declared = /^\s*image: ["']?(\S+\/[0-9a-f]{64})[:@]/gm;
   const known = [...((await machine.config()) ?? "").matchAll(declared)].find(
     ([, repository = ""]) => repository.endsWith(schematic) && repository.includes("secureboot") === secureBoot,

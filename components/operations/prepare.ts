@@ -20,22 +20,33 @@ export async function pullEverywhere(run: Run): Promise<void> {
     if (target) await run.insist(() => run.cluster.machine(node).pull(target, signal));
     run.status(`pulled the image on ${++pulled} of ${targets.size} node(s)`);
   });
-  const faults = [...results].flatMap(([node, result]) => (result instanceof Error ? `${node}: ${describeError(result)}` : []));
+  const faults = [...results].flatMap(([node, result]) =>
+    result instanceof Error ? `${node}: ${describeError(result)}` : [],
+  );
   if (faults.length > 0) throw new Error(`the image could not be pulled, so no node was touched\n${faults.join("\n")}`);
 }
 
 /** A node that cannot attach volumes today is repaired before any drain could send workloads to it. */
 export async function repairWhatIsBroken(run: Run): Promise<void> {
   const { cluster, settings, work } = run;
-  if (settings.gates.stores?.off || !describeStores(settings).some(({ disposition }) => /migrate|recreate/.test(disposition))) return;
+  if (
+    settings.gates.stores?.off ||
+    !describeStores(settings).some(({ disposition }) => /migrate|recreate/.test(disposition))
+  )
+    return;
   const turn = surveyTurn([...work, ...bystanders(cluster, settings, work)], settings, cluster.kube.now());
   const reports = (await inspectStores(new Look(cluster), turn)).filter(
     ({ node, migration }) => migration?.urgent || (migration && work.some((item) => item.node === node)),
   );
   // A node that is down can run no pod. It is repaired when it returns.
   const ready = (await run.insist(() => new Look(cluster).list(nodes))).filter(isReady).map(nameOf);
-  const affected = turn.subjects.filter(({ name }) => ready.includes(name) && reports.some(({ node }) => node === name));
-  await pullRepairImage(run, affected.map(({ name }) => name));
+  const affected = turn.subjects.filter(
+    ({ name }) => ready.includes(name) && reports.some(({ node }) => node === name),
+  );
+  await pullRepairImage(
+    run,
+    affected.map(({ name }) => name),
+  );
   for (const subject of affected) {
     if (!reports.some(({ node, migration }) => node === subject.name && migration?.urgent)) continue;
     run.record.repairs.push(...(await repair(run, subject, turn, { onlyUrgent: true })));

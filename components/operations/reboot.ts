@@ -33,7 +33,11 @@ const rebootNode: Step = {
     const { version } = await noteReturn(run, attempt);
     const expected = record.target?.version ?? record.before?.version;
     const isExpected = version === expected;
-    attempt.require("runs the expected version", isExpected, isExpected ? version : `it came back on ${version}, not ${expected}`);
+    attempt.require(
+      "runs the expected version",
+      isExpected,
+      isExpected ? version : `it came back on ${version}, not ${expected}`,
+    );
   },
 };
 
@@ -70,9 +74,14 @@ export const reboot: Operation = {
 /** The nodes on which this operation has already succeeded under the config's `request`. */
 export function servedRequest({ settings: { operation, request }, history }: Survey): Set<string> {
   if (!request) {
-    throw new InputError(`paceline:request: ${operation} is done once for each label. Set one, such as kernel-2027-01.`);
+    throw new InputError(
+      `paceline:request: ${operation} is done once for each label. Set one, such as kernel-2027-01.`,
+    );
   }
-  const served = latestByNode(history, (record) => record.operation === operation && record.request === request && isSuccess(record));
+  const served = latestByNode(
+    history,
+    (record) => record.operation === operation && record.request === request && isSuccess(record),
+  );
   const summarised = history
     .filter((run) => run.operation === operation && run.request === request)
     .flatMap((run) => run.summary.filter(({ status }) => status === "succeeded").map(({ node }) => node));

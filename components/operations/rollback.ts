@@ -19,7 +19,14 @@ const CONSOLE_STEPS = [
   "Once it answers, run `pulumi up` again to finish and record the rollback.",
 ].join("\n");
 
-const steps = [preflight(isOnTarget), drain(isOnTarget), migrate(isOnTarget), switchImage("Rollback"), returnToService, recover];
+const steps = [
+  preflight(isOnTarget),
+  drain(isOnTarget),
+  migrate(isOnTarget),
+  switchImage("Rollback"),
+  returnToService,
+  recover,
+];
 
 export const rollback: Operation = {
   name: "rollback",
@@ -31,7 +38,9 @@ export const rollback: Operation = {
     const unfinished = unfinishedAttempts(survey.history);
     const selected = await selectNodes(survey);
     const isNamed = survey.settings.nodes.length > 0;
-    const order = (isNamed ? [...upgrades.values()] : lastUpgrade([...upgrades.values()])).map(({ node }) => node).reverse();
+    const order = (isNamed ? [...upgrades.values()] : lastUpgrade([...upgrades.values()]))
+      .map(({ node }) => node)
+      .reverse();
     // An attempt that never got as far as a command leaves only a cordon to lift.
     const neverChanged = [...unfinished.keys()].filter((node) => !order.includes(node));
     const members = [...neverChanged, ...order].flatMap((node) => selected.filter(({ name }) => name === node));
@@ -44,7 +53,12 @@ export const rollback: Operation = {
         const target = earlier ?? (facts && { version: facts.version, schematic: facts.schematic });
         if (!facts || !target) return { due: true, target, summary: `? -> ${target?.version ?? "?"}` };
         const due = !runsTarget(facts, target, "rollback");
-        return Promise.resolve({ due, target, excused: due, summary: due ? describeChange(facts, target) : `runs ${facts.version}` });
+        return Promise.resolve({
+          due,
+          target,
+          excused: due,
+          summary: due ? describeChange(facts, target) : `runs ${facts.version}`,
+        });
       },
       CONSOLE_STEPS,
     );
@@ -55,7 +69,10 @@ export const rollback: Operation = {
     const silent = planned.findings.map((finding): Finding => ({ ...finding, verdict: "block" }));
     const unrecorded = isNamed ? selected.filter((member) => !members.includes(member)).map(({ name }) => name) : [];
     const names = members.map(({ name }) => name);
-    return { work, findings: [...silent, ...nothingRecorded(unrecorded, names), ...stillNamed(survey, names, upgrades)] };
+    return {
+      work,
+      findings: [...silent, ...nothingRecorded(unrecorded, names), ...stillNamed(survey, names, upgrades)],
+    };
   },
 
   async prepare(run) {
@@ -87,9 +104,17 @@ function stillNamed({ look, settings }: Survey, planned: string[], upgrades: Map
   const stale = look.cluster.members.flatMap(({ name, listed }) => {
     const { target, rollbackPlan } = upgrades.get(name) ?? {};
     const wanted = settings.version ?? listed?.version;
-    return planned.includes(name) && wanted && wanted === target?.version && wanted !== rollbackPlan?.version ? wanted : [];
+    return planned.includes(name) && wanted && wanted === target?.version && wanted !== rollbackPlan?.version
+      ? wanted
+      : [];
   });
   if (stale.length === 0) return [];
   const where = settings.version ? "paceline:version" : "the inventory";
-  return [{ verdict: "warn", found: `${where} still names ${stale[0]}`, fix: "Change it, so that it says what the nodes run." }];
+  return [
+    {
+      verdict: "warn",
+      found: `${where} still names ${stale[0]}`,
+      fix: "Change it, so that it says what the nodes run.",
+    },
+  ];
 }

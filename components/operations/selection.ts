@@ -18,14 +18,18 @@ export async function selectNodes({ look, settings }: Survey): Promise<Member[]>
   const where = inventory ? inventory.file : "the cluster";
   const problems = settings.nodes.flatMap((name) => {
     if (!names.includes(name)) return `paceline:nodes: ${where} has no node "${name}".${suggestion(name, names)}`;
-    return settings.parked.includes(name) ? `paceline:nodes: "${name}" is also in paceline:parked. Remove it from one.` : [];
+    return settings.parked.includes(name)
+      ? `paceline:nodes: "${name}" is also in paceline:parked. Remove it from one.`
+      : [];
   });
   if (problems.length > 0) throw new InputError(...problems);
 
   const leader = await findEtcdLeader(look);
   const rank = ({ name, role }: Member): number => (role === "worker" ? 2 : name === leader ? 1 : 0);
   return candidates
-    .filter(({ name }) => !settings.parked.includes(name) && (settings.nodes.length === 0 || settings.nodes.includes(name)))
+    .filter(
+      ({ name }) => !settings.parked.includes(name) && (settings.nodes.length === 0 || settings.nodes.includes(name)),
+    )
     .sort((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
 }
 
@@ -50,7 +54,10 @@ export async function planEach(
   fixForSilence = "Bring it back, or list it in paceline:parked to leave it alone.",
 ): Promise<{ work: Work[]; findings: Finding[] }> {
   const unfinished = unfinishedAttempts(history);
-  const answers = await askEach(members.map(({ name }) => name), (name) => look.facts(name));
+  const answers = await askEach(
+    members.map(({ name }) => name),
+    (name) => look.facts(name),
+  );
   const findings: Finding[] = [];
 
   const work = await Promise.all(

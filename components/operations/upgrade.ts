@@ -16,7 +16,14 @@ import { describeChange, imageFor, runsTarget } from "./images";
 import { pullEverywhere, repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
 
-const steps = [preflight(isOnTarget), drain(isOnTarget), migrate(isOnTarget), switchImage("Upgrade"), returnToService, recover];
+const steps = [
+  preflight(isOnTarget),
+  drain(isOnTarget),
+  migrate(isOnTarget),
+  switchImage("Upgrade"),
+  returnToService,
+  recover,
+];
 
 export const upgrade: Operation = {
   name: "upgrade",
@@ -43,7 +50,9 @@ export const upgrade: Operation = {
 export async function targetOf(survey: Survey, { name, listed }: Member, facts?: MachineFacts): Promise<Target> {
   const version = survey.settings.version ?? listed?.version;
   if (!version) {
-    throw new InputError(listed?.problem ?? "paceline:version: not set, and there is no inventory. Set it, such as v1.13.9.");
+    throw new InputError(
+      listed?.problem ?? "paceline:version: not set, and there is no inventory. Set it, such as v1.13.9.",
+    );
   }
   if (listed) return { version, image: listed.image, schematic: listed.schematic, extensions: listed.extensions };
   if (!facts) {
@@ -52,7 +61,11 @@ export async function targetOf(survey: Survey, { name, listed }: Member, facts?:
   }
   const override = survey.imageOverride(facts, version);
   if (override) return { version, ...override };
-  return { version, schematic: facts.schematic, image: await imageFor(survey.look.cluster.machine(name), facts, version) };
+  return {
+    version,
+    schematic: facts.schematic,
+    image: await imageFor(survey.look.cluster.machine(name), facts, version),
+  };
 }
 
 /** Otherwise the next scheduled `up`, from an inventory that nobody has changed, would undo the rollback. */
@@ -60,7 +73,8 @@ function undoneByRollback({ history, settings }: Survey, work: Work[]): Finding[
   const upgrades = changedBy("upgrade", history);
   const undone = [...changedBy("rollback", history).values()].findLast((rollback) => {
     const { run = Infinity, target: tried } = upgrades.get(rollback.node) ?? {};
-    const isTriedAgain = ({ due, target }: Work): boolean => due && !!tried && !!target && runsTarget(tried, target, "upgrade");
+    const isTriedAgain = ({ due, target }: Work): boolean =>
+      due && !!tried && !!target && runsTarget(tried, target, "upgrade");
     return run < rollback.run && work.some(isTriedAgain);
   });
   if (!undone || undone.run === settings.acknowledgeRollback) return [];
@@ -75,11 +89,21 @@ function undoneByRollback({ history, settings }: Survey, work: Work[]): Finding[
 
 async function stagedImages({ look }: Survey, work: Work[]): Promise<Finding[]> {
   const fresh = work.filter(({ due, resumes, from }) => due && !resumes && from);
-  const answers = await askEach(fresh.map(({ node }) => node), (node) => look.cluster.machine(node).nextBoot());
+  const answers = await askEach(
+    fresh.map(({ node }) => node),
+    (node) => look.cluster.machine(node).nextBoot(),
+  );
   return fresh.flatMap(({ node, target }): Finding[] => {
     const next = answers.get(node);
-    if (next instanceof Error) return [{ verdict: "block", node, found: `could not read its boot default: ${describeError(next)}` }];
+    if (next instanceof Error)
+      return [{ verdict: "block", node, found: `could not read its boot default: ${describeError(next)}` }];
     if (!next?.switches || next.version !== target?.version) return [];
-    return [{ verdict: "warn", node, found: `${next.version} is installed and awaiting a reboot, so it is not installed again` }];
+    return [
+      {
+        verdict: "warn",
+        node,
+        found: `${next.version} is installed and awaiting a reboot, so it is not installed again`,
+      },
+    ];
   });
 }

@@ -62,7 +62,14 @@ export class Engine implements Supervisor {
     const request = new LogRequest().setSeverity(severity).setMessage(message).setUrn(this.urn).setEphemeral(ephemeral);
     const serialize = (): Buffer => Buffer.from(request.serializeBinary());
     const deliver = (done: () => void): void =>
-      void this.client.makeUnaryRequest("/pulumirpc.Engine/Log", serialize, () => undefined, request, { deadline: Date.now() + 2_000 }, done);
+      void this.client.makeUnaryRequest(
+        "/pulumirpc.Engine/Log",
+        serialize,
+        () => undefined,
+        request,
+        { deadline: Date.now() + 2_000 },
+        done,
+      );
     this.sent = this.sent.then(() => new Promise<void>((done) => deliver(() => done())));
   }
 }

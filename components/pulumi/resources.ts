@@ -26,7 +26,12 @@ export type StepArgs = { [Key in keyof Omit<StepInputs, "row" | "step">]: pulumi
 export class StepResource extends pulumi.dynamic.Resource {
   declare private readonly result: pulumi.Output<string>;
 
-  constructor(step: string, name: string, args: StepArgs, opts: pulumi.CustomResourceOptions & { parent: pulumi.Resource }) {
+  constructor(
+    step: string,
+    name: string,
+    args: StepArgs,
+    opts: pulumi.CustomResourceOptions & { parent: pulumi.Resource },
+  ) {
     const row = pulumi.createUrn(name, `pulumi-nodejs:dynamic/paceline:${step}`, opts.parent);
     super(stepProvider, name, { ...args, step, row, result: undefined }, opts, "paceline", step);
   }

@@ -90,14 +90,28 @@ async function blockOtherCluster({ plan, parent, settings }: RollJob, recorded: 
   return `cluster: identity: ${found}`;
 }
 
-async function runSteps(job: RollJob, sequence: Sequence, stackId: pulumi.Output<string>, rowOf: RowOf): Promise<StepResult | undefined> {
+async function runSteps(
+  job: RollJob,
+  sequence: Sequence,
+  stackId: pulumi.Output<string>,
+  rowOf: RowOf,
+): Promise<StepResult | undefined> {
   const { name, parent, plan, settings } = job;
   const work = plan.work.filter((item) => item.due);
   const due = work.length > 0;
   const { cluster, deferred, digest, approval } = plan;
   const expectedGates = plan.results.map(({ gate }) => gate);
   const spec = stackId.apply((id) =>
-    JSON.stringify({ ...job.given, stackId: id, cluster, work, deferred, digest, approval, expectedGates } satisfies RunSpec),
+    JSON.stringify({
+      ...job.given,
+      stackId: id,
+      cluster,
+      work,
+      deferred,
+      digest,
+      approval,
+      expectedGates,
+    } satisfies RunSpec),
   );
   const environment = { PACELINE_OPERATION: settings.operation };
 
@@ -119,7 +133,13 @@ async function runSteps(job: RollJob, sequence: Sequence, stackId: pulumi.Output
   return finish;
 }
 
-async function runNode(job: RollJob, sequence: Sequence, work: Work, row: pulumi.Resource, shared: Record<string, string>): Promise<void> {
+async function runNode(
+  job: RollJob,
+  sequence: Sequence,
+  work: Work,
+  row: pulumi.Resource,
+  shared: Record<string, string>,
+): Promise<void> {
   const { settings, plan } = job;
   const { node, due } = work;
   const name = `${job.name}-${node}`;
@@ -147,7 +167,9 @@ async function runNode(job: RollJob, sequence: Sequence, work: Work, row: pulumi
 }
 
 function hooksOf({ hooks }: Settings): Partial<Record<keyof Settings["hooks"], ShellStep>> {
-  return Object.fromEntries(Object.entries(hooks).flatMap(([name, command]) => (command ? [[name, { name, command }]] : [])));
+  return Object.fromEntries(
+    Object.entries(hooks).flatMap(([name, command]) => (command ? [[name, { name, command }]] : [])),
+  );
 }
 
 /** From the journal, or from the run's own account when the cluster has stopped answering. */
@@ -155,7 +177,9 @@ async function runsAfter({ cluster, plan }: RollJob, finish?: StepResult): Promi
   const own = finish?.unjournalled;
   if (own) return [...plan.history.filter(({ number }) => number !== own.number), own];
   return pRetry(() => readJournal(cluster.kube), { retries: 5 }).catch(async (error: unknown) => {
-    await pulumi.log.warn(`the journal could not be read back, so the next run adds this one to the outputs: ${describeError(error)}`);
+    await pulumi.log.warn(
+      `the journal could not be read back, so the next run adds this one to the outputs: ${describeError(error)}`,
+    );
     return plan.history;
   });
 }

@@ -27,10 +27,20 @@ export class Sequence {
     return this.status === "succeeded";
   }
 
-  async step(step: string, name: string, parent: pulumi.Resource, args: Omit<StepArgs, "roll">): Promise<StepResult | undefined> {
+  async step(
+    step: string,
+    name: string,
+    parent: pulumi.Resource,
+    args: Omit<StepArgs, "roll">,
+  ): Promise<StepResult | undefined> {
     const commands = args.due && this.commands.length > 0 ? pulumi.jsonStringify(this.commands) : undefined;
     if (commands) this.commands = [];
-    const resource = new StepResource(step, name, { ...args, roll: this.roll, commands }, { parent, dependsOn: this.previous });
+    const resource = new StepResource(
+      step,
+      name,
+      { ...args, roll: this.roll, commands },
+      { parent, dependsOn: this.previous },
+    );
     this.previous = resource;
     if (!args.due || pulumi.runtime.isDryRun()) return undefined;
 
@@ -47,7 +57,12 @@ export class Sequence {
   }
 
   /** Its result goes to the next step, which records it. */
-  async shell(step: ShellStep, name: string, parent: pulumi.Resource, environment: Record<string, string>): Promise<void> {
+  async shell(
+    step: ShellStep,
+    name: string,
+    parent: pulumi.Resource,
+    environment: Record<string, string>,
+  ): Promise<void> {
     // The run's number changes the Command's inputs, so that it runs again in every run.
     const run = pulumi.runtime.isDryRun() ? unknownInPreview<string>() : String(this.runNumber);
     const status = this.isGoing ? "running" : this.status;

@@ -45,7 +45,14 @@ export async function send(
   const { bootId } = await describeNode(run, record.node);
   const wasChanged = record.changed;
   const sentAt = run.cluster.kube.now().toISOString();
-  const command: NodeCommand = { call, run: record.run, bootId, sentAt, rebootMode: run.settings.rebootMode, outcome: "unknown" };
+  const command: NodeCommand = {
+    call,
+    run: record.run,
+    bootId,
+    sentAt,
+    rebootMode: run.settings.rebootMode,
+    outcome: "unknown",
+  };
   Object.assign(record, { command, changed: true, exception: undefined });
 
   let isSent = false;
@@ -89,7 +96,8 @@ export async function followThrough(run: Run, attempt: Attempt, command: NodeCom
     if (command.outcome === "failed" && !exceptionFor(run, attempt)) {
       // With the boot default still on the running image, the node is as it was and the install may be tried again.
       command.withoutEffect = (await run.insist(() => machine.nextBoot()))?.switches === false;
-      if (command.withoutEffect && command.bootId === record.before?.bootId && !attempt.inheritsChange) record.changed = false;
+      if (command.withoutEffect && command.bootId === record.before?.bootId && !attempt.inheritsChange)
+        record.changed = false;
       judgeCommand(run, attempt);
     }
     if (command.outcome === "unknown") await allowToTakeEffect(run, machine, command);
@@ -126,14 +134,19 @@ async function awaitNewBoot(run: Run, attempt: Attempt, command: NodeCommand): P
   let isStillUp = true;
   try {
     await run.until(run.settings.timeouts.boot, async () => {
-      const bootId = await run.cluster.machine(node).bootId().catch(() => undefined);
+      const bootId = await run.cluster
+        .machine(node)
+        .bootId()
+        .catch(() => undefined);
       isStillUp = bootId === command.bootId;
       if (bootId === undefined) return `${node} to come back`;
       return isStillUp ? `${node} to go down` : undefined;
     });
   } catch (error) {
     if (!(error instanceof GaveUp)) throw error;
-    const what = isStillUp ? "it never went down; a mount may be hanging, so power-cycle it" : "it never came back; look at its console";
+    const what = isStillUp
+      ? "it never went down; a mount may be hanging, so power-cycle it"
+      : "it never came back; look at its console";
     attempt.require("new boot", false, `${error.message}: ${what}`);
   }
 }
@@ -160,7 +173,12 @@ export function judgeCommand(run: Run, attempt: Attempt): void {
   const name = "command error excepted";
   if (record.command?.outcome !== "failed") return;
   const exception = exceptionFor(run, attempt);
-  if (exception) record.exception = { store: exception.store, signature: exception.signature, reason: exception.reason };
+  if (exception)
+    record.exception = { store: exception.store, signature: exception.signature, reason: exception.reason };
   const tail = (record.command.output ?? "").trim().split("\n").slice(-6).join("\n  ");
-  attempt.require(name, !!exception, exception?.reason ?? `the installer failed, and no exception covers its error:\n  ${tail}`);
+  attempt.require(
+    name,
+    !!exception,
+    exception?.reason ?? `the installer failed, and no exception covers its error:\n  ${tail}`,
+  );
 }

@@ -84,7 +84,9 @@ async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise
   const { kube } = run.cluster;
   const { name, namespace, uid } = pod.metadata;
   const deleteOptions = { preconditions: { uid } };
-  const covering = [...podsByBudget(await look.list(budgets), [pod])].flatMap(([budget, held]) => (held.length > 0 ? nameOf(budget) : []));
+  const covering = [...podsByBudget(await look.list(budgets), [pod])].flatMap(([budget, held]) =>
+    held.length > 0 ? nameOf(budget) : [],
+  );
   try {
     const isAccepted = covering.length > 0 && covering.every((budget) => run.settings.outages.budgets.includes(budget));
     if (isAccepted || (isInstanceManager(pod) && (await holdsDeclaredOutage(attempt, look)))) {

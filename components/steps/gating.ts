@@ -22,7 +22,12 @@ export function awaitedBy(results: GateResult[]): string | undefined {
 }
 
 /** A condition that holds when the gates of a phase are clear. Their latest results go in the record. */
-export function gatesClear(run: Run, attempt: Attempt, phase: Phase, more?: (look: Look) => Promise<GateResult>): Condition {
+export function gatesClear(
+  run: Run,
+  attempt: Attempt,
+  phase: Phase,
+  more?: (look: Look) => Promise<GateResult>,
+): Condition {
   return async (look) => {
     await tendChores(run, look);
     const results = [...(await askGates(run.gates, look, attempt.turn(phase))), ...(more ? [await more(look)] : [])];
@@ -35,7 +40,8 @@ export function gatesClear(run: Run, attempt: Attempt, phase: Phase, more?: (loo
 }
 
 export function settleTime(run: Run, attempt: Attempt): number {
-  const settles = (gate: Gate): boolean => !!gate.settles && !!attempt.record.gates.post?.some((r) => r.gate === gate.name);
+  const settles = (gate: Gate): boolean =>
+    !!gate.settles && !!attempt.record.gates.post?.some((r) => r.gate === gate.name);
   return run.gates.gates.some(settles) ? run.settings.timeouts.settle : 0;
 }
 

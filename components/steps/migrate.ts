@@ -23,7 +23,12 @@ export async function migrateNode(run: Run, attempt: Attempt, phase: "pre" | "re
   }
 }
 
-export async function repair(run: Run, subject: Subject, turn: Turn, scope: { onlyUrgent: boolean }): Promise<MigrationRecord[]> {
+export async function repair(
+  run: Run,
+  subject: Subject,
+  turn: Turn,
+  scope: { onlyUrgent: boolean },
+): Promise<MigrationRecord[]> {
   return (await migrateStores(run, subject, turn, scope)).map(({ store, backup, edits }) => ({
     node: subject.name,
     store,

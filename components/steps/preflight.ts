@@ -28,5 +28,6 @@ export async function passPreGates(run: Run, attempt: Attempt): Promise<void> {
 /** A node that is already out is finished whatever the time: leaving it out is the greater risk. */
 export function requireOpenWindow(run: Run, { record }: Attempt): void {
   const opens = record.resumes === undefined ? closedUntil(run.settings.windows, run.cluster.kube.now()) : undefined;
-  if (opens) throw new Pause(`no maintenance window is open. The next opens at ${opens.toISOString()}; run \`pulumi up\` then.`);
+  if (opens)
+    throw new Pause(`no maintenance window is open. The next opens at ${opens.toISOString()}; run \`pulumi up\` then.`);
 }

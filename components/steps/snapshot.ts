@@ -21,7 +21,11 @@ export async function takeSnapshot(run: Run): Promise<void> {
     run.status(`saving an etcd snapshot from ${member.name}`);
     try {
       const signal = AbortSignal.any([run.signal, AbortSignal.timeout(settings.timeouts.boot)]);
-      record.snapshot = await saveSnapshot(cluster.machine(member.name).etcd.snapshot(signal), settings.snapshots, name);
+      record.snapshot = await saveSnapshot(
+        cluster.machine(member.name).etcd.snapshot(signal),
+        settings.snapshots,
+        name,
+      );
       return;
     } catch (error) {
       run.signal.throwIfAborted();

@@ -4,7 +4,15 @@ import { listSome } from "../../cluster/values";
 import { imageFor, runsTarget, shortImage } from "../operations/images";
 import { changedBy, type NodeCommand } from "../record";
 import type { Attempt, Run, Step } from "../step";
-import { type CallResult, followThrough, isOutstanding, judgeCommand, noteReturn, prepareToReboot, send } from "./change";
+import {
+  type CallResult,
+  followThrough,
+  isOutstanding,
+  judgeCommand,
+  noteReturn,
+  prepareToReboot,
+  send,
+} from "./change";
 import { describeNode, observe } from "./observe";
 import type { IsDone } from "./preflight";
 
@@ -58,7 +66,11 @@ async function sendImage(run: Run, attempt: Attempt): Promise<NodeCommand> {
     record.before = await run.insist(() => observe(run, record.node));
   }
   const { version, schematic } = facts;
-  record.rollbackPlan = { version, schematic, image: await run.insist(() => imageFor(machine, facts, version, target)) };
+  record.rollbackPlan = {
+    version,
+    schematic,
+    image: await run.insist(() => imageFor(machine, facts, version, target)),
+  };
   const nextBoot = await run.insist(() => machine.nextBoot());
   await prepareToReboot(run, attempt);
 
