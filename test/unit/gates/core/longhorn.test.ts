@@ -1,0 +1,201 @@
+import { describe, expect, test } from "vitest";
+import { declaredLastReplicas } from "../../../../gates/core";
+import { policy } from "../../../../gates/policy";
+import { LonghornWorld } from "./longhorn-world";
+import { ago, asIs, condition, SIX_NODES, table } from "./world";
+
+const ALL = ["w-1", "w-2", "w-3"];
+const rows = (cases) => table("longhorn", cases, (names) => new LonghornWorld(names));
+/** A volume named db, and what then happens to it. */
+const db =
+  (replicas, attachedTo?, ...changes) =>
+  (w) => {
+    const volume = w.volume("db", replicas, attachedTo);
+    for (const change of changes) change(w, volume);
+  };
+const status = (change) => (_w, volume) => Object.assign(volume.status, change);
+const spec = (change) => (_w, volume) => Object.assign(volume.spec, change);
+const replica = (node, change) => (w) => Object.assign(w.of("replicas", `db@${node}`).spec, change);
+const failed = (node) => (w) => w.failReplica("db", node);
+const rebuilding = (node, progress?) => (w) => w.rebuild("db", node, progress);
+const off = (node) => (w) => w.switchOff(node);
+const cordoned = (node, how?) => (w) => w.cordon(node, how);
+const set = (name, value) => (w) => w.set(name, value);
+const stuck = (w) => w.failToAttach("db");
+const engineDown = (w) => (w.of("engines", "db").status.currentState = "unknown");
+const managerDown = (node) => (w) =>
+  (w.of("nodes", node).status.conditions = [condition("Ready", false, { reason: "ManagerPodDown" })]);
+const diskDown = (node) => (w) => (w.disk(node).conditions = [condition("Ready", false)]);
+const unscheduled = status({ conditions: [condition("Scheduled", false)] });
+const zones =
+  (...names) =>
+  (w) =>
+    names.forEach((zone, at) => (w.node(ALL[at]).metadata.labels["topology.kubernetes.io/zone"] = zone));
+
+const survey = { of: ["w-1"] };
+const next = { of: "w-1" };
+const resumed = { of: "w-1", excused: ["w-1"] };
+const post = { of: "w-1", phase: "post" };
+const returned = { ...post, subject: { returnedAt: new Date(ago(100)) } };
+const declared = (name = "app/db-data") => ({ config: { outages: { volumes: [name] } } });
+const parked = (name) => ({ config: { parked: [name] } });
+const LAST = /^block w-1: volume app\/db-data \(db\) has no usable replica outside w-1/;
+const NEVER = /^warn -: .* cannot reach full health/;
+const DETACHED = /^warn -: .* is detached, so Longhorn does not rebuild it/;
+const NOT_STARTED = /^wait -: .* its rebuild has not started/;
+
+// prettier-ignore
+describe("finding Longhorn", () => rows([
+  ["no volumes", asIs, {}],
+  ["not installed", (w) => delete w.lists["longhorn.io/v1beta2/volumes"], {}],
+  ["its volumes exist, but its resources are not served", db(ALL, "w-1", (w) => delete w.lists["longhorn.io/v1beta2/volumes"]), {}, /^block -: could not read .* does not serve longhorn.io/],
+  ["replicas that cannot be listed", db(ALL, "w-1", (w) => (w.lists["longhorn.io/v1beta2/replicas"] = new Error("timeout"))), post, /^wait -: could not read/],
+]));
+
+// prettier-ignore
+describe("the last replica", () => rows([
+  ["three healthy replicas", db(ALL, "w-1"), survey],
+  ["a detached volume, whose robustness is unknown", db(ALL), survey],
+  ["a single replica", db(["w-1"], "w-2"), survey, /^block w-1: .* paceline:outages: \{ volumes: \[app\/db-data\] \}$/],
+  ["a single replica, detached", db(["w-1"]), next, LAST],
+  ["a single replica on another node", db(["w-2"], "w-1"), next],
+  ["declared by its claim", db(["w-1"], "w-1"), { ...survey, ...declared() }, /^warn w-1: .* goes offline/],
+  ["declared by its name", db(["w-1"], "w-1"), { ...survey, ...declared("db") }, /^warn w-1/],
+  ["never attached", db(["w-1"], undefined, replica("w-1", { healthyAt: "" })), survey],
+  ["being deleted", db(["w-1"], "w-1", status({ state: "deleting" })), survey],
+  ["two replicas on one node", db(["w-1", "w-1"], "w-1"), next, LAST],
+  ["its twin has failed", db(["w-1", "w-2"], "w-1", failed("w-2")), survey, LAST, NOT_STARTED],
+  ["the same in a roll", db(["w-1", "w-2"], "w-1", failed("w-2")), next, /^wait w-1/, NOT_STARTED],
+  ["its twin is being rebuilt", db(["w-1", "w-2"], "w-1", rebuilding("w-2", 40)), survey, /^wait w-1: .* until its rebuild ends/, /^wait -: .* rebuilding, 40%/],
+  ["its twin is ERR, behind a stale healthy", db(["w-1", "w-2"], "w-1", (w) => (w.of("engines", "db").status.replicaModeMap["db@w-2"] = "ERR")), survey, LAST, NOT_STARTED],
+  ["its twin has stopped, behind a stale RW", db(["w-1", "w-2"], "w-1", (w) => (w.of("replicas", "db@w-2").status.currentState = "stopped")), survey, LAST, NOT_STARTED],
+  ["its detached twin has failed", db(["w-1", "w-2"], undefined, failed("w-2")), next, LAST, DETACHED],
+  ["its detached twin never got the data", db(["w-1", "w-2"], undefined, replica("w-2", { healthyAt: "" })), next, LAST, DETACHED],
+  ["its detached twin is not active", db(["w-1", "w-2"], undefined, replica("w-2", { active: false })), next, LAST, DETACHED],
+  ["its twin is on a dead node", db(["w-1", "w-2"], undefined, off("w-2")), survey, LAST, /^block w-2: Longhorn is not ready/, DETACHED],
+  ["its twin's Longhorn node is down", db(["w-1", "w-2"], undefined, managerDown("w-2")), survey, LAST, /^block w-2: .*ManagerPodDown/, DETACHED],
+  ["its twin's disk is down", db(["w-1", "w-2"], undefined, diskDown("w-2")), survey, LAST, /^block w-2: a Longhorn disk/, DETACHED],
+  ["its twin is on a parked node", db(["w-1", "w-2"]), { ...next, ...parked("w-2") }, LAST, DETACHED],
+  ["a higher minimum", db(["w-1", "w-2"], "w-1"), { ...next, options: { minReplicas: 2 } }, /^block w-1: .* on 1 other node, and 2 are required/],
+  ["nothing is drained", db(["w-1"], "w-1"), { ...next, operation: "kubernetes" }],
+  ["a rebuild of the node, declared or not", db(["w-1"], "w-1"), { ...next, ...declared(), operation: "rebuild" }, /^block w-1: .* would lose its only data/],
+  ["a replacement, declared or not", db(["w-1"], undefined, off("w-1")), { ...resumed, ...declared(), operation: "replace" }, /^block w-1: .* would lose its only data/, DETACHED],
+  ["a replacement with replicas elsewhere", db(ALL, "w-2", off("w-1"), failed("w-1")), { ...resumed, operation: "replace" }, NEVER],
+]));
+
+// prettier-ignore
+describe("a volume's state", () => rows([
+  ["attaching for hours with an attach error", db(ALL, "w-2", stuck), survey, /^block w-2: .* cannot attach to w-2: exit status 7/],
+  ["an attach error on a volume that Longhorn calls detached", db(ALL, "w-1", stuck, status({ state: "detached" })), post, /^wait w-1: .* cannot attach/],
+  ["attaching, in a survey", db(ALL, "w-2", status({ state: "attaching" })), survey, /^block w-2: .* still attaching/],
+  ["detaching, in a roll", db(ALL, "w-2", status({ state: "detaching" })), next, /^wait w-2: .* still detaching/],
+  ["attach errors that a migration is to cure", db(ALL, "w-2", stuck), { ...survey, config: { stores: { iscsi: { disposition: "migrate" } } } }, /^warn w-2/],
+  ["attach errors that it has not cured", db(ALL, "w-2", stuck), { ...next, config: { stores: { iscsi: { disposition: "migrate" } } } }, /^wait w-2/],
+  ["attach errors before a rollback", db(ALL, "w-2", stuck), { ...resumed, operation: "rollback" }, /^warn w-2/],
+  ["attach errors on the node that was rolled back", db(ALL, "w-1", stuck), { ...post, operation: "rollback" }, /^wait w-1/],
+  ["faulted", db(["w-2"], undefined, failed("w-2"), status({ robustness: "faulted" })), survey, /^block -: .* is faulted/],
+  ["faulted, and declared", db(["w-2"], undefined, failed("w-2"), status({ robustness: "faulted" })), { ...survey, ...declared() }, /^warn/],
+  ["faulted, before defragmenting", db(["w-2"], undefined, status({ robustness: "faulted" })), { operation: "defrag" }],
+  ["unknown while attached", db(ALL, "w-2", status({ robustness: "unknown" })), survey, /^block w-2: .* engine is not reporting/],
+  ["healthy with no running engine", db(ALL, "w-2", engineDown), post, /^wait w-2: .* engine is not reporting/],
+  ["migrating", db(ALL, "w-2", status({ currentMigrationNodeID: "w-3" })), next, /^wait w-2: .* migrating to w-3/],
+  ["being restored", db(ALL, "w-2", status({ restoreRequired: true })), next, /^wait -: .* being restored/],
+  ["a standby, which restores for ever", db(ALL, "w-2", status({ restoreRequired: true, isStandby: true })), next],
+  ["erasure coded", db([], "w-2", spec({ dataLayout: { type: "sharded" } })), next, /^block -: .* erasure coded/],
+  ["shared, with its server starting", db(ALL, "w-2", spec({ accessMode: "rwx" }), status({ shareState: "starting" })), post, /^wait w-2: .* NFS server is starting/],
+]));
+
+const byHand = (w) => w.ticket("db", { type: "longhorn-api", nodeID: "w-1" });
+const byDaemon = status({
+  kubernetesStatus: { workloadsStatus: [{ workloadName: "logs", workloadType: "DaemonSet" }] },
+});
+const evicting = set("node-drain-policy", "block-for-eviction");
+
+// prettier-ignore
+describe("a drain that would hang", () => rows([
+  ["attached by hand", db(ALL, "w-1", byHand), next, /^block w-1: .* by hand/],
+  ["the same when Longhorn detaches it", db(ALL, "w-1", byHand, set("detach-manually-attached-volumes-when-cordoned", "true")), next],
+  ["used by a DaemonSet", db(ALL, "w-1", byDaemon), next, /^block w-1: .* DaemonSet logs/],
+  ["replicas must move, and have nowhere to go", db(ALL, "w-1", evicting), next, /^block w-1: .* no node to move to/],
+  ["replicas must move, and can", db(["w-1", "w-2"], "w-1", evicting), next],
+]));
+
+// prettier-ignore
+describe("an unfinished node", () => rows([
+  ["does not block itself", db(ALL, "w-2", cordoned("w-1"), off("w-1"), failed("w-1"), unscheduled), resumed, /^warn -: .* until the unfinished node is done/],
+  ["nor when a spare node could take its replica", db(["w-1", "w-2"], "w-2", off("w-1"), failed("w-1")), resumed, /^warn -: .* until the unfinished/],
+  ["nor the node after it, in a survey", db(["w-1", "w-2"], "w-2", cordoned("w-1"), off("w-1"), failed("w-1")), { of: ["w-1", "w-2"], excused: ["w-1"] }, /^warn -: .* until the unfinished/, /being rolled/],
+  ["nor when it holds the twin of a detached volume", db(["w-1", "w-2"], undefined, off("w-1")), { of: ["w-1", "w-2"], excused: ["w-1"] }, DETACHED, /being rolled/],
+  ["unless that twin has failed, and will not be rebuilt", db(["w-1", "w-2"], undefined, failed("w-1")), { of: ["w-1", "w-2"], excused: ["w-1"] }, /^block w-2/, DETACHED, /being rolled/],
+  ["took an engine down with it", db(ALL, "w-1", off("w-1"), engineDown), resumed, /^warn w-1: .* engine is not reporting/],
+  ["took the only replica down with it", db(["w-1"], "w-2", off("w-1"), failed("w-1"), status({ robustness: "faulted" })), resumed, /^warn w-2: .* faulted/],
+  ["cannot attach", db(ALL, "w-1", stuck), resumed, /^warn w-1/],
+  ["may still not take down a last replica", db(["w-1", "w-2"], "w-1", failed("w-2")), resumed, /^wait w-1: .* no usable replica outside/, NOT_STARTED],
+  ["does not excuse another node's failed replica", db(ALL, "w-3", failed("w-1"), failed("w-2")), resumed, NOT_STARTED],
+]));
+
+const fresh = replica("w-1", { healthyAt: ago(50) });
+const tagged = (w) => (w.of("nodes", "w-1").spec.tags = w.of("nodes", "w-2").spec.tags = ["fast"]);
+const wantsThree = (...changes) =>
+  db(["w-1", "w-2"], "w-2", spec({ numberOfReplicas: 3 }), status({ robustness: "degraded" }), ...changes);
+
+// prettier-ignore
+describe("after the node's return", () => rows([
+  ["Ready while its replica is rebuilt", db(ALL, "w-2", rebuilding("w-1", 37)), post, /^wait -: volume app\/db-data \(db\) has 2 of 3 replicas: rebuilding, 37%/],
+  ["the next node waits for that too", db(ALL, "w-2", rebuilding("w-1")), { of: "w-2" }, /^wait -: .* rebuilding, 0%/],
+  ["no rebuild running is not done", db(ALL, "w-2", failed("w-1")), post, NOT_STARTED],
+  ["nor is a refusal left over from the cordon", db(ALL, "w-2", (w) => w.remove("longhorn.io/v1beta2/replicas", "db@w-1"), unscheduled, diskDown("w-1")), post, NOT_STARTED],
+  ["nor our cordon, in a list that is behind", db(ALL, "w-2", failed("w-1"), cordoned("w-1", { ours: true })), post, NOT_STARTED],
+  ["every replica back, but still called degraded", db(ALL, "w-2", status({ robustness: "degraded" })), post, /^wait -: .* is degraded/],
+  ["healthy as before the reboot", db(ALL, "w-2"), returned, /^wait w-1: .* as before the reboot/],
+  ["healthy since the reboot", db(ALL, "w-2", fresh), returned],
+  ["rebuilt before a resumed run saw the node", db(ALL, "w-2", replica("w-1", { healthyAt: ago(500) }), (w) => (w.node("w-1").status.conditions[0].lastTransitionTime = ago(600))), returned],
+  ["detached throughout, and attached since", db(ALL, "w-2", (w) => (w.attachment("db").metadata.creationTimestamp = ago(20))), returned],
+  ["a single replica that came back as it was", db(["w-1"], "w-2"), returned],
+  ["a detached volume is not waited for", db(ALL, undefined, failed("w-1")), returned],
+  ["Longhorn is not up on the node", managerDown("w-1"), post, /^wait w-1: Longhorn is not ready on w-1/],
+  ["its disk is not", db(ALL, undefined, diskDown("w-1")), post, /^wait w-1: a Longhorn disk/],
+  ["its instance manager is not", (w) => (w.of("instancemanagers", "w-1").status.currentState = "starting"), post, /^wait w-1: .* instance manager/],
+  ["a node without Longhorn", db(ALL, "w-2"), { ...returned, of: "cp-1" }],
+]));
+
+// prettier-ignore
+describe("a volume that cannot reach full health", () => rows([
+  ["more replicas than nodes, in a survey", db(ALL, "w-2", spec({ numberOfReplicas: 4 })), survey, /^warn -: .* has 3 of 4 replicas, and cannot reach full health/],
+  ["is still waited for until it is as well as it can be", db(ALL, "w-2", spec({ numberOfReplicas: 4 }), unscheduled, failed("w-1")), post, NOT_STARTED],
+  ["unless replicas may share a node", db(ALL, "w-2", spec({ numberOfReplicas: 4 }), set("replica-soft-anti-affinity", '{"v1":"true","v2":"false"}')), post, NOT_STARTED],
+  ["a free node is waited for", wantsThree(), post, NOT_STARTED],
+  ["not one that Longhorn has refused", wantsThree(unscheduled), post, NEVER],
+  ["nor a parked one", wantsThree(), { ...post, ...parked("w-3") }, NEVER],
+  ["nor one that is closed to scheduling", wantsThree((w) => (w.of("nodes", "w-3").spec.allowScheduling = false)), post, NEVER],
+  ["nor one without room", wantsThree((w) => (w.disk("w-3").storageScheduled = 91)), post, NEVER],
+  ["nor one under disk pressure", wantsThree((w) => (w.disk("w-3").conditions[1] = condition("Schedulable", false, { reason: "DiskPressure" }))), post, NEVER],
+  ["nor one without its tag", wantsThree(tagged, spec({ nodeSelector: ["fast"] })), post, NEVER],
+  ["nor one in a zone that it must not use twice", wantsThree(zones("a", "b", "b"), spec({ replicaZoneSoftAntiAffinity: "disabled" })), post, NEVER],
+  ["another party's cordon", db(ALL, "w-2", failed("w-1"), cordoned("w-1")), post, NEVER],
+  ["the same when Longhorn ignores cordons", db(ALL, "w-2", failed("w-1"), cordoned("w-1"), set("disable-scheduling-on-cordoned-node", "false")), post, NOT_STARTED],
+  ["too few nodes after a replacement", db(ALL, "w-2", failed("w-1"), (w) => w.remove("v1/nodes", "w-1")), { ...post, operation: "replace" }, NEVER],
+  ["enough nodes after a replacement", db(["w-1", "w-2"], "w-2", failed("w-1"), (w) => w.remove("v1/nodes", "w-1")), { ...post, operation: "replace" }, NOT_STARTED],
+]));
+
+// prettier-ignore
+describe("advice in a preview", () => rows([
+  ["every replica in the pool being rolled", db(ALL, "w-1", (w) => w.volume("logs", ALL)), {}, /^warn -: the workers being rolled hold every replica of 2 volumes: app\/db-data, app\/logs-data/],
+  ["a cluster that is one pool", db(["cp-1", "cp-2", "cp-3"], "cp-1"), { nodes: ["cp-1", "cp-2", "cp-3"] }],
+  ["every replica in one zone", db(["w-1", "w-2"], "w-1", zones("a", "a", "b")), survey, /^warn -: zone a holds every replica/],
+  ["a cluster that is one zone", db(ALL, "w-1", zones("a", "a", "a")), survey],
+  ["rebuilds turned off", db(ALL, "w-1", set("concurrent-replica-rebuild-per-node-limit", "0")), survey, /^warn -: Longhorn rebuilds nothing/],
+  ["a reboot slower than Longhorn's patience", db(ALL, "w-1"), { ...survey, options: { downtime: "15m" } }, /^warn -: .* away for 10m .* to 900 or more/],
+  ["a patience shorter than the default", db(ALL, "w-1", set("replica-replenishment-wait-interval", "60")), survey, /^warn -: .* away for 60s/],
+  ["none of it during the roll", db(ALL, "w-1", set("replica-replenishment-wait-interval", "60")), next],
+]));
+
+test("the drain may pass Longhorn's budget only for a declared volume's last replica", async () => {
+  const world = new LonghornWorld(SIX_NODES);
+  world.volume("alone", ["w-1"]);
+  world.volume("undeclared", ["w-1"]);
+  world.volume("twinned", ["w-1", "w-2"]);
+  const outages = policy.parse({ outages: { volumes: ["alone", "twinned"] } });
+  expect(await declaredLastReplicas(world.look(), outages, "w-1")).toEqual(["app/alone-data"]);
+  expect(await declaredLastReplicas(world.look(), outages, "w-3")).toEqual([]);
+});
