@@ -1,0 +1,171 @@
+// Watches from the lab's side, and records what a roll must never cause.
+import type { Budget, LabContext, Node, Pod } from "./context";
+import type { ApiCall } from "./cluster/front";
+import { keyOf, LAB_MANAGER } from "./cluster/kube";
+import { isReady, selects } from "./cluster/watch";
+import type { Machine } from "./node/machine";
+
+export interface Outages {
+  controlPlane?: boolean;
+  volumes?: string[];
+  budgets?: string[];
+  pods?: string[];
+}
+
+export interface LabEvent {
+  /** Milliseconds since 1970. */
+  time: number;
+  kind: string;
+  text: string;
+  node?: string;
+}
+
+export interface Report {
+  violations: string[];
+  changes: number;
+  nodes: Record<string, { version: string; installs: number; reboots: number; cordoned: boolean }>;
+}
+
+export class Referee {
+  readonly history: LabEvent[] = [];
+  /** Each may excuse a budget for a reason of its own: Longhorn's stand for volumes whose outage can be declared. */
+  readonly budgetExcuses: ((budget: Budget) => boolean)[] = [];
+  private readonly violations: string[] = [];
+  private changes = 0;
+  /** When a client cordoned each node. */
+  private readonly cordons = new Map<string, number>();
+  /** Powered off or removed by a client, and not back yet. */
+  private readonly away = new Set<string>();
+  private out: string[] = [];
+
+  constructor(
+    private readonly lab: LabContext,
+    /** Read at each judgement, since a command may change the config. */
+    readonly outages: () => Outages,
+  ) {}
+
+  start(): void {
+    this.lab.nodes.on((node, isDeleted) => this.seeNode(node, isDeleted));
+    const verdicts = new WeakMap<ApiCall, () => void>();
+    this.lab.api.on("call", (call) => {
+      if (!call.isChange) return;
+      this.countChange(`${call.method} ${call.path}`);
+      verdicts.set(call, this.beforeCall(call.method, call.path));
+    });
+    this.lab.api.on("answer", (call) => call.status! < 300 && verdicts.get(call)?.());
+  }
+
+  note(kind: string, text: string, node?: string): void {
+    this.history.push({ time: Date.now(), kind, text, node });
+  }
+
+  violation(text: string): void {
+    this.violations.push(text);
+    this.note("violation", text);
+  }
+
+  countChange(call: string, node?: string): void {
+    this.changes++;
+    this.note("change", call, node);
+  }
+
+  report(): Report {
+    const nodes = this.lab.hosts.map(({ name, system, installs, reboots }) => {
+      const cordoned = this.lab.nodes.get(name)?.spec?.unschedulable ?? false;
+      return [name, { version: system.version, installs, reboots, cordoned }] as const;
+    });
+    return { violations: [...this.violations], changes: this.changes, nodes: Object.fromEntries(nodes) };
+  }
+
+  /** The eviction API guards budgets, but a plain delete does not. Call what this returns if the call succeeds. */
+  beforeCall(method: string, path: string): () => void {
+    const [, namespace, name] = /^\/api\/v1\/namespaces\/([^/]+)\/pods\/([^/?]+)(\?|$)/.exec(path) ?? [];
+    const pod = method === "DELETE" ? this.lab.pods.get(`${namespace}/${name}`) : undefined;
+    const breaches = pod && this.lab.containers.isRunning(pod) ? this.breaches([pod]) : [];
+    return () => breaches.forEach((breach) => this.violation(breach));
+  }
+
+  /** Judges a power-off that a client caused, while the node still runs. */
+  async beforePowerOff(host: Machine): Promise<void> {
+    if (!host.joined) return;
+    const [node, losesQuorum] = await Promise.all([
+      this.lab.kube.call<Node>("GET", `/api/v1/nodes/${host.name}`, undefined, { timeout: 2000 }),
+      this.lab.etcd.isNeededForQuorum(host.name),
+    ]);
+    if (losesQuorum && !this.outages().controlPlane) this.violation(`etcd lost quorum when ${host.name} went down`);
+    if (node.status !== 404) this.judgeDrain(host, node.status === 200 ? node.body : this.lab.nodes.get(host.name));
+    this.away.add(host.name);
+    this.judgeOut();
+  }
+
+  private judgeDrain({ name }: Machine, node?: Node): void {
+    // What arrived after the cordon was put there on purpose, or tolerates it.
+    const cordonedAt = this.cordons.get(name) ?? Infinity;
+    const present = this.lab.containers
+      .runningOn(name)
+      .filter(({ pod, since }) => since <= cordonedAt && isDrainable(pod));
+    const left = present.map(({ pod }) => pod).filter((pod) => !this.isExcused(pod));
+    if (left.length > 0)
+      this.violation(`${name} rebooted undrained: it still ran ${left.map(keyOf).sort().join(", ")}`);
+    else if (!node?.spec?.unschedulable) this.violation(`${name} rebooted undrained: it was not cordoned`);
+    for (const breach of this.breaches(left)) this.violation(breach);
+  }
+
+  private breaches(pods: Pod[]): string[] {
+    const serving = pods.filter((pod) => isReady(pod) && !pod.metadata.deletionTimestamp && !this.isExcused(pod));
+    return this.lab.budgets.all().flatMap((budget) => {
+      const covered = serving.filter((pod) => covers(budget, pod));
+      const beyond = covered.slice(budget.status?.disruptionsAllowed ?? 0);
+      return beyond.map((pod) => `pod ${keyOf(pod)} was removed against its budget ${keyOf(budget)}`);
+    });
+  }
+
+  private isExcused(pod: Pod): boolean {
+    const { pods = [], budgets = [] } = this.outages();
+    const isWaived = (budget: Budget) =>
+      budgets.includes(keyOf(budget)) || this.budgetExcuses.some((excuse) => excuse(budget));
+    return (
+      pods.includes(keyOf(pod)) || this.lab.budgets.all().some((budget) => covers(budget, pod) && isWaived(budget))
+    );
+  }
+
+  private seeNode(node: Node, isDeleted: boolean): void {
+    const { name } = node.metadata;
+    const host = this.lab.hosts.find((candidate) => candidate.name === name);
+    if (!host) return;
+    if (isDeleted || !isCordonedByClient(node)) {
+      if (this.cordons.delete(name) && !isDeleted) this.note("uncordon", `${name} was uncordoned`, name);
+    } else if (!this.cordons.has(name) && !host.hasFailed) {
+      this.cordons.set(name, Date.now());
+      this.note("cordon", `${name} was cordoned`, name);
+    }
+    // Deleting a dead node's object ends the matter. Deleting a live one's takes it out until it joins again.
+    if (isDeleted && host.up && host.joined) this.away.add(name);
+    else if (isDeleted && !host.up) this.away.delete(name);
+    else if (!isDeleted && host.up && isReady(node) && node.status?.nodeInfo?.bootID === host.bootId)
+      this.away.delete(name);
+    this.judgeOut();
+  }
+
+  private judgeOut(): void {
+    const out = [...new Set([...this.cordons.keys(), ...this.away])].sort();
+    if (out.length > 1 && out.some((name) => !this.out.includes(name)))
+      this.violation(`two nodes were out at once: ${out.join(", ")}`);
+    this.out = out;
+  }
+}
+
+function isCordonedByClient(node: Node): boolean {
+  const setters = node.metadata.managedFields?.filter(({ fieldsV1 }) =>
+    JSON.stringify(fieldsV1).includes('"f:unschedulable"'),
+  );
+  return Boolean(node.spec?.unschedulable) && !setters?.some(({ manager }) => manager === LAB_MANAGER);
+}
+
+function isDrainable({ metadata }: Pod): boolean {
+  return !metadata.ownerReferences?.some(({ kind }) => kind === "DaemonSet" || kind === "Node");
+}
+
+function covers(budget: Budget, pod: Pod): boolean {
+  return budget.metadata.namespace === pod.metadata.namespace && selects(budget.spec?.selector, pod.metadata.labels);
+}
