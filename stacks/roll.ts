@@ -43,8 +43,8 @@ export class Roll extends pulumi.ComponentResource {
     this.status = result.status;
     this.blockers = result.blockers;
     this.stateBoundary = result.apply((done) => done.stateBoundary);
-    this.runs = result.apply<RunRecord[] | undefined>((done) =>
-      isPlanned(done) ? unknownInPreview<RunRecord[]>() : done.runs,
+    this.runs = result.apply((done) =>
+      isPlanned(done) ? unknownInPreview<Result["runs"]>() : pulumi.output(done.runs),
     );
   }
 
