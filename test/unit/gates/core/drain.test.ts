@@ -26,8 +26,10 @@ const bare =
     w.pod("debug", "w-1", { owner: null, ...options });
 const tainted =
   (...placed) =>
-  (w) => ((w.node("cp-1").spec.taints = [{ key: "cp", effect: "NoSchedule" }]), web(one, ...placed)(w));
-const tolerant = ["w-1", { tolerations: [{ key: "cp", operator: "Exists" }] }];
+  (w) => ((w.node("cp-1").spec.taints = [{ key: "cp", value: "yes", effect: "NoSchedule" }]), web(one, ...placed)(w));
+const tolerating = (toleration) => ["w-1", { tolerations: [toleration] }];
+const twice = (pod) => tainted(pod, pod);
+const pair = { nodes: ["cp-1", "w-1"] };
 
 const guardedBy = (name, podLabels, spec) => (w) => (
   w.pod(name, "w-1", { labels: podLabels }),
@@ -71,15 +73,25 @@ table("drain", [
   ["two pods on a node, which can move one by one", web(one, "w-1", "w-1"), {}],
   ["two pods that can run nowhere else", web(one, pinned, pinned), {}, /^block w-1: .* can spare 1 pod, but 2 on w-1/],
   ["one pod that must wait for its node", web(one, pinned, "w-2"), {}],
-  ["two pods whose only other node is tainted", tainted("w-1", "w-1"), { nodes: ["cp-1", "w-1"] }, /^block w-1/],
-  ["the same when they tolerate it", tainted(tolerant, tolerant), { nodes: ["cp-1", "w-1"] }],
+  ["two pods whose only other node is tainted", twice("w-1"), pair, /^block w-1/],
+  ["the same when they tolerate it", twice(tolerating({ operator: "Exists" })), pair],
+  ["the same when they tolerate another key", twice(tolerating({ key: "gpu", operator: "Exists" })), pair, /^block w-1/],
+  ["or another value", twice(tolerating({ key: "cp", value: "no" })), pair, /^block w-1/],
+  ["or another effect", twice(tolerating({ operator: "Exists", effect: "NoExecute" })), pair, /^block w-1/],
+  ["two pods whose only other node is down", (w) => (w.notReady("cp-1"), web(one, "w-1", "w-1")(w)), pair, /^block w-1/],
+  ["the same when that node will be mended first", (w) => (w.notReady("cp-1"), (w.node("cp-1").spec.taints = [{ key: "node.kubernetes.io/not-ready", effect: "NoSchedule" }]), web(one, "w-1", "w-1")(w)), { ...pair, excused: ["cp-1"] }],
+  ["a broken pod under a budget with room", web({ minAvailable: 1 }, ["w-1", broken], "w-2", "w-3"), {}],
+  ["a broken pod under a budget that is short", web({ minAvailable: 2 }, ["w-1", broken], "w-2"), { of: "w-1" }, /^wait w-1: .* holds on to/],
 
   ["Longhorn's instance manager", guardedBy("instance-manager-1f", { "longhorn.io/node": "w-1" }, { minAvailable: 1 }), {}],
   ["Longhorn's attacher", guardedBy("csi-attacher", { "longhorn.io/managed-by": "longhorn-manager" }, { minAvailable: 1 }), {}],
   ["someone else's attacher", guardedBy("csi-attacher", labels, { minAvailable: 1 }), {}, /^block/],
+  ["a budget that is only named like Longhorn's", (w) => (web({ minAvailable: 1 }, "w-1")(w).metadata.name = "instance-manager-web"), {}, /^block/],
+  ["one's own budget over an instance manager", (w) => (w.pod("instance-manager-1f", "w-1"), w.budget("all", {}, { minAvailable: 1 })), {}, /^block/],
   ["Rook's OSDs", guardedBy("rook-ceph-osd-host-w-1", labels, { maxUnavailable: 0 }), {}],
   ["a CloudNativePG primary with a standby", database("w-2"), {}],
   ["one with no standby", database(), { of: "w-1" }, /^block w-1: .* CloudNativePG primary/],
+  ["one beside a pod that is no standby", database("w-2", { labels: { "cnpg.io/cluster": "db" } }), { of: "w-1" }, /^block w-1/],
   ["one whose standby is on the same node", database("w-1"), { of: "w-1" }, /^block w-1/],
   ["one whose standby is not ready", database("w-2", broken), { of: "w-1" }, /^wait w-1/],
   ["one whose standby is on a cordoned node", (w) => (database("w-2")(w), w.cordon("w-2")), { of: "w-1" }, /^wait w-1/],
@@ -92,6 +104,8 @@ table("drain", [
   ["the same on a dead node", bare(), { of: "w-1", operation: "replace" }, /^warn w-1/],
   ["a pod of Paceline's own", bare({ labels: { "app.kubernetes.io/managed-by": "paceline" } }), {}],
   ["a static pod", (w) => (bare()(w).metadata.annotations["kubernetes.io/config.mirror"] = "1"), {}],
+  ["a pod that is being deleted", (w) => (bare()(w).metadata.deletionTimestamp = "2026-03-01T11:59:00Z"), {}],
+  ["a pod that Longhorn owns", (w) => bare()(w).metadata.ownerReferences.push({ apiVersion: "longhorn.io/v1beta2", kind: "ShareManager", name: "db", uid: "1" }), {}],
   ["a DaemonSet's pod under a budget", web({ minAvailable: 1 }, ["w-1", { owner: "DaemonSet" }]), {}],
 ]);
 
@@ -111,6 +125,8 @@ test.each([
   [expression("NotIn", "tier", "front"), true],
   [expression("Exists", "constructor"), false],
   [expression("DoesNotExist", "tier"), true],
+  [expression("DoesNotExist", "app"), false],
+  [expression("In", "app", "db"), false],
 ])("selector %j selects app=web: %s", (selector, isSelected) => {
   const { pod, budget } = parsed(selector, labels);
   expect(budgetsOf(pod, [budget])).toEqual(isSelected ? [budget] : []);

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { afterEach, describe, vi } from "vitest";
-import { AccessDenied } from "../../../../cluster/errors";
+import { AccessDenied, InputError } from "../../../../cluster/errors";
 import { asIs, table } from "./world";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
@@ -33,6 +33,12 @@ table("nodes", [
   ["the same, ignored by name", service("ext-nut", "Failed"), { options: { ignoreServices: ["ext-nut"] } }],
   ["an extension that waits for its config", service("ext-nut", "Waiting"), {}, /^warn w-1/],
   ["iscsid waiting", service("ext-iscsid", "Waiting"), back, /^wait w-1: service ext-iscsid/],
+  ["a system service waiting", service("cri", "Waiting"), {}, /^block w-1: service cri on w-1 is Waiting/],
+  ["an unhealthy etcd", service("etcd", "Running", false), {}, /^block w-1/],
+  ["an unhealthy runtime before defragmenting", service("cri", "Running", false), { operation: "defrag" }, /^block w-1/],
+  ["a control-plane node's service, before a worker's turn", (w) => (w.machines["cp-2"].services[0].healthy = false), { of: "w-1" }, /^wait cp-2/],
+  ["another node's service does not keep it cordoned", (w) => (w.machines["cp-2"].services[0].healthy = false), back],
+  ["the first of several subjects cordoned", (w) => w.cordon("cp-1"), {}, /^block cp-1/],
   ["a full etcd before defragmenting", service("etcd", "Running", false), { operation: "defrag" }],
   ["services that cannot be read", (w) => w.silence("w-1"), {}, /^block w-1: could not read/],
 
@@ -50,6 +56,8 @@ table("nodes", [
   ["replacing a node that answers", (w) => w.notReady("w-1"), replace, /^block w-1: w-1 still answers/],
   ["replacing a node that is Ready", (w) => w.silence("w-1"), replace, /^block w-1: w-1 is still Ready/],
   ["replacing a node that refuses us", (w) => (w.notReady("w-1"), w.silence("w-1", new AccessDenied("denied"))), replace, /^block w-1: .*denied/],
+  ["replacing a node that cannot be asked", (w) => (w.notReady("w-1"), w.silence("w-1", new InputError("no address"))), replace, /^block w-1: .*no address/],
+  ["resuming a replacement whose Node is gone", (w) => (w.remove("v1/nodes", "w-1"), w.silence("w-1", new InputError("no address"))), replace],
   ["a replaced node that is still a Node", (w) => w.switchOff("w-1"), { ...replace, of: "w-1", phase: "post" }, /^wait w-1: w-1 is still a Node/],
   ["a replaced node that is gone", (w) => (w.silence("w-1"), w.remove("v1/nodes", "w-1")), { ...replace, phase: "post" }],
 

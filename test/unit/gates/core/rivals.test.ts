@@ -38,6 +38,7 @@ table("rivals", [
   ["a lock that cannot be parsed", kured("{"), {}, /^block -: .* an unknown holder/],
   ["a lock under another annotation", kured(slot("w-2"), { args: ["--lock-annotation", "mine"] }, { annotation: "mine" }), {}, /^block/],
   ["a kured image under another name", kured(slot("w-2"), { image: "mirror.invalid/reboots" }), {}, /^block/],
+  ["a renamed image that runs kured", kured(slot("w-2"), { image: "reboots", command: ["/kured", "--lock-annotation=mine"] }, { annotation: "mine" }), {}, /^block/],
   ["a concurrency that comes from a ConfigMap", kured(undefined, { env: [{ name: "KURED_CONCURRENCY" }] }), {}, /^block -: kured's concurrency/],
   ["tuppr upgrading Talos", tuppr("talosupgrades", "Draining"), {}, /^block -: tuppr's TalosUpgrade home has been running for 10m/],
   ["tuppr upgrading Kubernetes", tuppr("kubernetesupgrades", "Upgrading"), { of: "w-1" }, /^wait -: tuppr's KubernetesUpgrade/],

@@ -23,6 +23,7 @@ table("versions", [
   ["a rollback that takes etcd down a minor", runs("v1.14.0"), to("v1.13.9", { of: ["cp-1", "w-1"], operation: "rollback" }), /^warn cp-1: .* from 3.7 to 3.6/],
   ["a release newer than the tables", runs("v1.14.2"), to("v1.15.0"), /^warn w-1: .* not in Paceline's tables/],
   ["a new major version", runs("v1.14.2"), to("v2.0.0"), /^warn w-1: .* not in Paceline's tables/],
+  ["a control-plane node from before the tables", runs("v1.9.5"), to("v1.10.9", { of: ["cp-1"] }), /^block cp-1: .* Choose a newer Talos release/],
   ["an API server that is too old", (w) => (w.apiServer = "v1.30.9"), to("v1.13.9"), /^block w-1: .* 1.31 to 1.36, but the API server is v1.30.9/],
   ["a kubelet that is too new", kubelet("v1.37.0-rc.0"), to("v1.13.9"), /^block w-1: .* the kubelet of w-1 is v1.37.0-rc.0/],
   ["both ends of the range", (w) => ((w.apiServer = "v1.36.12"), kubelet("v1.31.0-rc.1")(w)), to("v1.13.9")],
