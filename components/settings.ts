@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { projectPath } from "../cluster/paths";
 import { duration, listOf, nodeName, version } from "../cluster/values";
 import { gateSettings } from "../gates/all";
 import { operationName } from "../gates/gate";
@@ -8,7 +9,7 @@ import { maintenanceWindow } from "./windows";
 
 function credentials(tool: string): z.ZodPrefault<z.ZodType<{ path?: string; context?: string }>> {
   const choice = z.strictObject({
-    path: z.string().optional().describe(`The file. By default the one that ${tool} would use.`),
+    path: projectPath.optional().describe(`The file. By default the one that ${tool} would use.`),
     context: z.string().optional().describe("By default the file's current context."),
   });
   return choice.prefault({}).describe(`The credentials to use, as for ${tool}.`);
@@ -52,7 +53,7 @@ export const settings = policy.extend({
     })
     .prefault({})
     .describe("Deadlines, such as 10m."),
-  snapshots: z.string().default(".paceline/snapshots").describe("The folder for etcd snapshots."),
+  snapshots: projectPath.prefault(".paceline/snapshots").describe("The folder for etcd snapshots."),
   namespace: z.string().default("kube-system").describe("Where repair pods run. It must allow hostPath volumes."),
   hooks: z
     .strictObject({

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { describeError, InputError } from "../cluster/errors";
 import { validate } from "../cluster/files";
+import { projectPath } from "../cluster/paths";
 import { listOf } from "../cluster/values";
 import { coreGates } from "./core";
 import { customGates } from "./custom";
@@ -29,7 +30,7 @@ export const gateSettings = {
     .strictObject(Object.fromEntries(builtInGates.map((gate) => [gate.name, settingsOf(gate)])))
     .prefault({})
     .describe("Settings for each gate. All are on by default for whatever the cluster runs."),
-  gateModules: listOf(z.string()).describe("Paths of JavaScript modules whose default export is a gate of your own."),
+  gateModules: listOf(projectPath).describe("Paths of JavaScript modules whose default export is a gate of your own."),
 };
 
 const callable = z.custom<never>((value) => typeof value === "function", "must be a function");

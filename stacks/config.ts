@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Whereabouts } from "../cluster/connect";
 import { InputError } from "../cluster/errors";
 import { fieldPath } from "../cluster/files";
+import { projectPath } from "../cluster/paths";
 import { suggestion } from "../cluster/values";
 import { settings } from "../components/settings";
 import type { Survey } from "../components/step";
@@ -15,8 +16,7 @@ export const stackConfig = settings
       .optional()
       .describe("Your own list of nodes. By default the cluster's, each keeping its schematic."),
     images: imageOverrides.optional(),
-    addresses: z
-      .string()
+    addresses: projectPath
       .optional()
       .describe("The path of a private YAML file that maps node names to addresses, as a last resort."),
   })

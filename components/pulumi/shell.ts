@@ -1,4 +1,6 @@
+import { relative } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
+import { projectFolder } from "../../cluster/paths";
 import type { ShellResult } from "../record";
 import type { ShellStep } from "../step";
 
@@ -22,6 +24,7 @@ export async function runShell(
     name,
     {
       create: pulumi.secret(step.command),
+      dir: relative(process.cwd(), projectFolder()) || undefined,
       interpreter: REPORT_STATUS,
       environment: { ...environment, ...step.environment },
       logging: step.quiet ? "none" : "stdoutAndStderr",

@@ -1,23 +1,19 @@
 import { isReady, type KubeNode, nodes } from "../../cluster/kube/kinds";
 import { listSome } from "../../cluster/values";
+import { OUR_CORDON } from "../../gates/core";
 import type { Look } from "../../gates/look";
 import type { Run } from "../step";
 
-/** Set in the same write as the cordon, so that ours can always be told from another party's. */
-const OURS = "paceline.dev/cordoned";
-
-export function isOurCordon(node: KubeNode): boolean {
-  return node.spec.unschedulable && OURS in node.metadata.annotations;
-}
-
 export function cordon(run: Run, name: string): Promise<void> {
-  const mark = { annotations: { [OURS]: run.record.stack } };
+  const mark = { annotations: { [OUR_CORDON]: run.record.stack } };
   return change(run, name, (node) => (node.spec.unschedulable ? undefined : { mark, unschedulable: true }));
 }
 
 export function uncordon(run: Run, name: string): Promise<void> {
-  const mark = { annotations: { [OURS]: null } };
-  return change(run, name, (node) => (OURS in node.metadata.annotations ? { mark, unschedulable: null } : undefined));
+  const mark = { annotations: { [OUR_CORDON]: null } };
+  return change(run, name, (node) =>
+    OUR_CORDON in node.metadata.annotations ? { mark, unschedulable: null } : undefined,
+  );
 }
 
 type Edit = { mark: object; unschedulable: true | null } | undefined;

@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { createReadStream, createWriteStream } from "node:fs";
 import { appendFile, mkdir, readFile, rename, rm, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { describeError } from "../../cluster/errors";
+import { projectFolder } from "../../cluster/paths";
 import type { RunRecord } from "../record";
 import type { Run } from "../step";
 
@@ -51,7 +52,7 @@ export async function saveSnapshot(data: AsyncIterable<Uint8Array>, folder: stri
     const trailer = await buffer(createReadStream(partial, { start: size - HASH_BYTES }));
     if (trailer.toString("hex") !== sha256) throw new Error("the snapshot does not match its own hash");
     await rename(partial, path);
-    return { path, sha256, bytes: size };
+    return { path: relative(projectFolder(), path), sha256, bytes: size };
   } finally {
     await rm(partial, { force: true });
   }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { InputError } from "../../cluster/errors";
+import { projectPath as path } from "../../cluster/paths";
 import type { Inventory } from "../../cluster/inventory";
 import { readAnsible } from "./ansible";
 import { type InventoryOptions, readTalconfig } from "./talconfig";
@@ -7,8 +8,6 @@ import { type InventoryOptions, readTalconfig } from "./talconfig";
 export { readAddressFile } from "./addresses";
 export { type Flavour, type ImageOverrides, imageOverrides, type Installer, installerFor } from "./images";
 export type { InventoryOptions };
-
-const path = z.string().trim().min(1);
 
 export const inventorySource = z
   .strictObject({
