@@ -5,6 +5,7 @@ import { describeError } from "../../cluster/errors";
 import { controllerOf, isFinished, isReady, nameOf, nodes, type Pod, pods } from "../../cluster/kube/kinds";
 import { hasStatus } from "../../cluster/kube/transport";
 import { listSome } from "../../cluster/values";
+import { Look } from "../../gates/look";
 import {
   describeFence,
   fencedKinds,
@@ -14,6 +15,7 @@ import {
   type Workload,
 } from "../../gates/services/fences";
 import { fencedKind } from "../../gates/services/policy";
+import { countWorkloads } from "../../gates/workloads";
 import type { NodeRecord } from "../record";
 import type { Attempt, Chore, Run } from "../step";
 import { resumingNodes } from "./resuming";
@@ -50,6 +52,7 @@ export const fences: Chore = {
 
   async beforeDrain(run, attempt) {
     for (const fence of fencesFor(run.settings.fences, attempt.record.node)) {
+      await expectBack(run, attempt, fence);
       await raise(run, attempt, fence);
       await awaitStopped(run, attempt, fence);
     }
@@ -99,6 +102,14 @@ function change(
 }
 
 type Patch = Pick<FenceNote, "labels" | "replicas">;
+
+/** The node is not done until what was fenced for it has recovered too, wherever that runs. */
+async function expectBack(run: Run, { record }: Attempt, fence: FenceTarget): Promise<void> {
+  const own = (await run.insist(() => new Look(run.cluster).list(pods))).filter((pod) => belongsTo(pod, fence));
+  const [count] = countWorkloads(own, own.find(isReady)?.spec.nodeName ?? "");
+  const counted = (record.workloads ??= []);
+  if (count && !counted.some(({ workload }) => workload === count.workload)) counted.push(count);
+}
 
 function raise(run: Run, attempt: Attempt, { kind, namespace, name }: FenceTarget): Promise<void> {
   const target = { kind, namespace, name };

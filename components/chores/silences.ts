@@ -5,8 +5,10 @@ import { describeError } from "../../cluster/errors";
 import { pods } from "../../cluster/kube/kinds";
 import { formatDuration } from "../../cluster/values";
 import { Look } from "../../gates/look";
+import { drains } from "../../gates/services/drains";
 import { type PlannedSilence, planSilences, runsCeph } from "../../gates/services/silence-plan";
-import type { Attempt, Chore, Run } from "../step";
+import type { NodeRecord } from "../record";
+import type { Chore, Run } from "../step";
 import { resumingNodes } from "./resuming";
 
 /** A silence that starts in Alertmanager's future covers nothing. One that starts in its past starts now. */
@@ -27,11 +29,14 @@ class Leases {
   private readonly author: string;
 
   constructor(
-    /** The latest step's view of the run. */
-    public run: Run,
+    private readonly run: Run,
     private readonly alertmanager: Alertmanager,
   ) {
     this.author = `Paceline, stack ${run.record.stack}, cluster ${run.record.cluster}`;
+  }
+
+  get isHolding(): boolean {
+    return this.held !== undefined;
   }
 
   hold(node: string, planned: PlannedSilence[]): Promise<void> {
@@ -92,18 +97,17 @@ class Leases {
   }
 }
 
-const leasesByCluster = new WeakMap<Run["cluster"], Leases>();
+const leasesByRun = new WeakMap<Run, Leases>();
 
 function leasesOf(run: Run): Leases | undefined {
   const endpoint = run.settings.monitoring.alertmanager;
   if (!endpoint) return undefined;
-  const leases = leasesByCluster.get(run.cluster) ?? new Leases(run, new Alertmanager(run.cluster.kube, endpoint));
-  leasesByCluster.set(run.cluster, leases);
-  leases.run = run;
+  const leases = leasesByRun.get(run) ?? new Leases(run, new Alertmanager(run.cluster.kube, endpoint));
+  leasesByRun.set(run, leases);
   return leases;
 }
 
-async function hold(run: Run, { record }: Attempt): Promise<void> {
+async function hold(run: Run, record: NodeRecord): Promise<void> {
   const leases = leasesOf(run);
   if (!leases) return;
   // Noted the first time, since the drain takes Ceph's pods away.
@@ -120,11 +124,15 @@ async function hold(run: Run, { record }: Attempt): Promise<void> {
 export const silences: Chore = {
   name: "silences",
   adopt: async (run) => leasesOf(run)?.lift(resumingNodes(run)),
-  beforeDrain: hold,
+  beforeDrain: (run, { record }) => hold(run, record),
   // Alertmanager may have been among the evicted, and have lost them.
-  afterDrain: hold,
-  // A resumed attempt may begin after the reboot.
-  afterUncordon: hold,
+  afterDrain: (run, { record }) => hold(run, record),
+  // A resumed attempt may be past its drain.
+  async tend(run) {
+    const record = run.record.nodes.at(-1);
+    const isOut = record?.status === "running" && record.unfinished && drains(record.operation);
+    if (isOut && !leasesOf(run)?.isHolding) await hold(run, record);
+  },
   release: async (run) => leasesOf(run)?.lift(),
   // For a run that ends before it reaches the node that it was to resume.
   notify: async (run, event) => (event.type === "finished" ? leasesOf(run)?.lift() : undefined),

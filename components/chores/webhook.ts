@@ -35,7 +35,7 @@ function messageOf(event: RunEvent): Record<string, unknown> {
   const versions = from && to && from !== to ? ` (${from} to ${to})` : "";
   const toDo = !node && remaining.length > 0 ? `; to do: ${listSome(remaining)}` : "";
   const news = event.type === "started" ? "started" : `${node ? `${node.node} ` : ""}${status}${versions}`;
-  const line = `Paceline ${operation} of ${cluster}, run ${number}: ${news}${toDo}${reason ? `\n${reason}` : ""}`;
+  const line = `Paceline ${operation}, stack ${stack}, run ${number}: ${news}${toDo}${reason ? `\n${reason}` : ""}`;
   // Chat services read `<...>` as a link or a mention, and a reason may quote text from the cluster.
   const text = line.replaceAll("<", "‹").replaceAll(">", "›");
   const about = { event: event.type, cluster, stack, run: number, operation, status, remaining };

@@ -1,0 +1,47 @@
+// Flux's drift correction, for replica counts only. What a workload has when first seen stands for what Git says.
+import { z } from "zod";
+import { validate } from "../../../cluster/files";
+import { duration } from "../../../cluster/values";
+import { keyOf, type Stored } from "../cluster/kube";
+import type { LabContext } from "../context";
+
+/** Each controller labels what it applies, and skips a live object that has its key as a label or an annotation. */
+const CONTROLLERS = [
+  { owns: "kustomize.toolkit.fluxcd.io/name", skips: "kustomize.toolkit.fluxcd.io/reconcile" },
+  { owns: "helm.toolkit.fluxcd.io/name", skips: "helm.toolkit.fluxcd.io/driftDetection" },
+];
+
+const options = z.strictObject({ interval: duration.prefault("100ms") });
+
+type Workload = { spec: { replicas: number } };
+
+function isCorrected({ metadata: { labels = {}, annotations = {} } }: Stored): boolean {
+  return CONTROLLERS.some(
+    ({ owns, skips }) => owns in labels && ![labels[skips], annotations[skips]].includes("disabled"),
+  );
+}
+
+export default async function flux(value: unknown, lab: LabContext): Promise<void> {
+  const { interval } = validate(options, value ?? {}, "scenario: flux");
+  for (const plural of ["deployments", "statefulsets"]) {
+    const workloads = lab.watch<Workload>(`/apis/apps/v1/${plural}`);
+    const inGit = new Map<string, number>();
+    workloads.on((workload) => inGit.set(keyOf(workload), inGit.get(keyOf(workload)) ?? workload.spec.replicas));
+    void lab.life.background(async () => {
+      for (;;) {
+        await lab.life.sleep(interval);
+        for (const workload of workloads.all().filter(isCorrected)) {
+          const { namespace, name, resourceVersion } = workload.metadata;
+          const replicas = inGit.get(keyOf(workload));
+          if (workload.spec.replicas === replicas) continue;
+          const path = `/apis/apps/v1/namespaces/${namespace}/${plural}/${name}`;
+          const { status } = await lab.kube.insist("PATCH", path, {
+            metadata: { resourceVersion },
+            spec: { replicas },
+          });
+          if (status === 200) lab.referee.note("flux", `scaled ${keyOf(workload)} back to ${replicas}`);
+        }
+      }
+    });
+  }
+}
