@@ -52,14 +52,18 @@ export const fences: Chore = {
 
   async beforeDrain(run, attempt) {
     for (const fence of fencesFor(run.settings.fences, attempt.record.node)) {
-      await expectBack(run, attempt, fence);
       await raise(run, attempt, fence);
       await awaitStopped(run, attempt, fence);
     }
   },
 
   async beforeReboot(run, attempt) {
-    for (const fence of fencesFor(run.settings.fences, attempt.record.node)) await awaitStopped(run, attempt, fence);
+    const raised = notesOf(attempt.record).map(describeFence);
+    for (const fence of fencesFor(run.settings.fences, attempt.record.node)) {
+      // A resumed attempt may be past its drain, with fences that were lifted when it failed.
+      if (!raised.includes(describeFence(fence))) await raise(run, attempt, fence);
+      await awaitStopped(run, attempt, fence);
+    }
   },
 
   afterUncordon: restore,
@@ -111,9 +115,10 @@ async function expectBack(run: Run, { record }: Attempt, fence: FenceTarget): Pr
   if (count && !counted.some(({ workload }) => workload === count.workload)) counted.push(count);
 }
 
-function raise(run: Run, attempt: Attempt, { kind, namespace, name }: FenceTarget): Promise<void> {
+async function raise(run: Run, attempt: Attempt, { kind, namespace, name }: FenceTarget): Promise<void> {
   const target = { kind, namespace, name };
-  return change(run, target, async (workload) => {
+  await expectBack(run, attempt, target);
+  await change(run, target, async (workload) => {
     if (!workload) throw new Error(`${describeFence(target)} does not exist. Correct its entry in fences.`);
     if (losesClaimsAtZero(workload)) throw new Error(`fencing ${describeFence(target)} would delete its volume claims`);
     const { replicas } = workload.spec;

@@ -41,7 +41,9 @@ function judgeGroup(replicas: Replica[], shares: number, turn: Turn): Finding[] 
   }
   const out = replicas.filter((replica) => !isServing(replica));
   const servingByNode = groupBy(replicas.filter(isServing), ({ node }) => node);
-  const takesOneDown = turn.phase === "pre" && turn.subjects.some(({ name }) => servingByNode.has(name));
+  // Excused nodes go first, and the others are judged again once those are back.
+  const next = turn.excused.length > 0 ? turn.excused : turn.subjects.map(({ name }) => name);
+  const takesOneDown = turn.phase === "pre" && next.some((node) => servingByNode.has(node));
 
   /** One replica's absence is the price of a node that is out already. It is no licence to lose a second. */
   function isTolerated(replica: Replica): boolean {

@@ -181,6 +181,12 @@ describe("after a crash", () => {
     expect([logs.spec.replicas, logs.metadata.labels]).toEqual([4, { [RECONCILE]: "enabled" }]);
   });
 
+  test("an attempt that resumes past its drain still fences before the reboot", async () => {
+    const { run, first, scalings } = await shop();
+    await fences.beforeReboot(run, first);
+    expect(scalings).toEqual(["logs=0", "db=0"]);
+  });
+
   test("a run that ends before it resumes the node restores the counts", async () => {
     const { next, logs } = await crashed(["w-1"]);
     await fences.notify(next.run, { type: "finished" });

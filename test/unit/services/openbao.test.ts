@@ -107,6 +107,13 @@ describe("the gate", () => {
     expect(openbaoGate.guardsReboot).toBe(true);
   });
 
+  test("lets a preview resume the node whose replica is out, with more nodes to come", async () => {
+    const { ask } = await openbao(["open", "pending", "open"]);
+    expect(await ask(withShares, { survey: true, subjects: ["w-1", "w-0", "w-2"], excused: ["w-1"] })).toEqual([
+      "warn: OpenBao pod openbao/bao-1 is Pending",
+    ]);
+  });
+
   test("lets a parked node's replica be, unless another would go down", async () => {
     const { ask } = await openbao(["open", "pending", "open"]);
     expect(await ask({ parked: ["w-1"] })).toEqual([expect.stringMatching(/^warn/)]);
