@@ -26,9 +26,10 @@ function stateOf(look: Look, { name, store }: Declared, node: string): Promise<u
 async function fingerprint(look: Look, declared: Declared, node: string): Promise<string> {
   try {
     const state = await stateOf(look, declared, node);
-    if (state === undefined) return "absent";
+    const content = state === undefined ? undefined : declared.store.fingerprint(state);
+    if (content === undefined) return "absent";
     const key = await look.once(`machine ID of ${node}`, () => look.cluster.machine(node).readFile("/etc/machine-id"));
-    const digest = createHmac("sha256", key ?? node).update(declared.store.fingerprint(state));
+    const digest = createHmac("sha256", key ?? node).update(content);
     return digest.digest("hex").slice(0, DIGEST_LENGTH);
   } catch {
     return "unreadable";

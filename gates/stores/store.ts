@@ -38,8 +38,8 @@ export interface Store<State = unknown> {
   changesByItself?: boolean;
   /** Only reads. Undefined means that the node has no such store. */
   read(machine: MachineReader, facts: MachineFacts): Promise<State | undefined>;
-  /** The content that counts as a change. Only a short keyed digest of it is kept. */
-  fingerprint(state: State): string | Uint8Array;
+  /** The content that counts as a change. Only a short keyed digest of it is kept. Undefined counts as absent. */
+  fingerprint(state: State): string | Uint8Array | undefined;
   /** A pure function. A store without one is only fingerprinted. */
   judge?(state: State | undefined, occasion: Occasion): Finding[];
 }

@@ -23,11 +23,14 @@ export const iscsiStore = {
 
   fingerprint(databases) {
     const records = databases.flatMap((database) => database.records);
+    const strays = databases.flatMap((database) => database.strays);
+    // The first attach leaves an empty folder behind, which is no change.
+    if (records.length + strays.length === 0) return undefined;
     const content = records.map(({ path, bytes }) => [
       path,
       withoutLines(bytes, secretLines(bytes)).toString("latin1"),
     ]);
-    return JSON.stringify([content, databases.flatMap((database) => database.strays)]);
+    return JSON.stringify([content, strays]);
   },
 
   judge(databases, occasion) {

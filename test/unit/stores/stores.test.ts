@@ -103,7 +103,7 @@ describe("fingerprints", () => {
   });
 
   test("say what is absent or unreadable", async () => {
-    const node = standIn({ role: "controlplane" });
+    const node = standIn({ role: "controlplane", files: { "/var/lib/iscsi/nodes/detached": { folder: true } } });
     node.machine.config = () => Promise.reject(new Unreachable("down"));
     expect(await fingerprintStores(node.look(), node.policy, "w-1")).toEqual({
       iscsi: "absent",
