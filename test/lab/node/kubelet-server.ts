@@ -8,6 +8,7 @@ import type { Lifetime } from "../lifetime";
 import { listen } from "../processes";
 
 const [STDIN, STDOUT, STDERR, STATUS, CLOSE] = [0, 1, 2, 3, 255];
+const NORMAL_CLOSURE = 1000;
 const PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"];
 
 const send = (socket: WebSocket, channel: number, data: string | Buffer) =>
@@ -74,7 +75,7 @@ async function exec(lab: LabContext, pod: Pod, query: URLSearchParams, socket: W
     details: { causes: [{ reason: "ExitCode", message: `${exitCode}` }] },
   };
   send(socket, STATUS, JSON.stringify({ metadata: {}, ...(exitCode === 0 ? { status: "Success" } : failure) }));
-  socket.close();
+  socket.close(NORMAL_CLOSURE);
 }
 
 /** One port for each connection. Channel 0 carries the data and channel 1 any error; each opens with the port's number. */
@@ -83,7 +84,7 @@ function forward(lab: LabContext, pod: Pod, query: URLSearchParams, socket: WebS
   for (const channel of [0, 1]) send(socket, channel, Buffer.of(port % 256, port >> 8));
   const refuse = () => {
     send(socket, 1, `error forwarding port ${port} to pod ${pod.metadata.name}: connection refused`);
-    socket.close();
+    socket.close(NORMAL_CLOSURE);
   };
   const target = lab.containers.serverOf(pod, "port")?.port!(pod, port);
   if (!target) return refuse();
@@ -91,7 +92,7 @@ function forward(lab: LabContext, pod: Pod, query: URLSearchParams, socket: WebS
   stream
     .on("data", (data) => send(socket, 0, data))
     .on("error", refuse)
-    .on("end", () => socket.close());
+    .on("end", () => socket.close(NORMAL_CLOSURE));
   socket.on("message", (frame: Buffer) => frame[0] === 0 && stream.write(frame.subarray(1)));
   socket.on("close", () => stream.destroy());
 }

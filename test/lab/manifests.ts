@@ -1,0 +1,41 @@
+// Short ways to write the objects that tests put in a scenario.
+import type { Manifest } from "./cluster/kube";
+
+/** `nodes("v1.13.7", "cp-1", "w-1")`. A name that starts with `cp` is a control-plane node. */
+export function nodes(version: string, ...names: string[]): { name: string; role: string; version: string }[] {
+  return names.map((name) => ({ name, role: name.startsWith("cp") ? "controlplane" : "worker", version }));
+}
+
+function template(name: string, spec: object, behaviour?: string) {
+  const metadata = { labels: { app: name }, annotations: behaviour ? { "lab/behaviour": behaviour } : {} };
+  return { metadata, spec: { containers: [{ name: "app", image: "app" }], ...spec } };
+}
+
+export function pod(name: string, spec: object = {}, behaviour?: string): Manifest {
+  const content = template(name, spec, behaviour);
+  return { apiVersion: "v1", kind: "Pod", metadata: { name, ...content.metadata }, spec: content.spec };
+}
+
+export function deployment(name: string, replicas: number, podSpec: object = {}, behaviour?: string): Manifest {
+  const spec = { replicas, selector: { matchLabels: { app: name } }, template: template(name, podSpec, behaviour) };
+  return { apiVersion: "apps/v1", kind: "Deployment", metadata: { name }, spec };
+}
+
+export function job(name: string): Manifest {
+  return {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name },
+    spec: { template: template(name, { restartPolicy: "Never" }) },
+  };
+}
+
+/** For the pods of the same name. */
+export function budget(name: string, terms: object): Manifest {
+  return {
+    apiVersion: "policy/v1",
+    kind: "PodDisruptionBudget",
+    metadata: { name },
+    spec: { selector: { matchLabels: { app: name } }, ...terms },
+  };
+}
