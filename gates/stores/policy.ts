@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { z } from "zod";
+import { projectPath } from "../../cluster/paths";
 import { listOf, nodeName, suggestion, version } from "../../cluster/values";
 import { PARSER_NAMES } from "./iscsi/parsers";
 import { isSpecific, oneLine } from "./signature";
@@ -72,7 +73,9 @@ const ownStore = z
       .transform((path) => posix.resolve(path))
       .optional()
       .describe("A file or folder on the node."),
-    module: text.optional().describe("A module whose default export is a Store, relative to the project's folder."),
+    module: projectPath
+      .optional()
+      .describe("A module whose default export is a Store, relative to the project's folder."),
     disposition: oneOf("validate", "recreate", "accept")
       .default("validate")
       .describe(
