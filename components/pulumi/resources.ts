@@ -23,17 +23,15 @@ const stepProvider: pulumi.dynamic.ResourceProvider = {
 
 export type StepArgs = { [Key in keyof Omit<StepInputs, "row" | "step">]: pulumi.Input<StepInputs[Key]> };
 
+type StepOptions = pulumi.CustomResourceOptions & { parent: pulumi.Resource };
+
 export class StepResource extends pulumi.dynamic.Resource {
   declare private readonly result: pulumi.Output<string>;
 
-  constructor(
-    step: string,
-    name: string,
-    args: StepArgs,
-    opts: pulumi.CustomResourceOptions & { parent: pulumi.Resource },
-  ) {
-    const row = pulumi.createUrn(name, `pulumi-nodejs:dynamic/paceline:${step}`, opts.parent);
-    super(stepProvider, name, { ...args, step, row, result: undefined }, opts, "paceline", step);
+  static async register(step: string, name: string, args: StepArgs, opts: StepOptions): Promise<StepResource> {
+    // As a plain string. The Output would make the step depend on its parent, which is waiting for the step.
+    const row = await known(pulumi.createUrn(name, `pulumi-nodejs:dynamic/paceline:${step}`, opts.parent));
+    return new StepResource(stepProvider, name, { ...args, step, row, result: undefined }, opts, "paceline", step);
   }
 
   /** Never settles in a preview. */

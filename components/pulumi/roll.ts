@@ -3,6 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import pRetry from "p-retry";
 import type { Cluster } from "../../cluster/cluster";
 import { describeError } from "../../cluster/errors";
+import { groupBy, listSome } from "../../cluster/values";
 import { describeFinding, findingsWith } from "../../gates/verdicts";
 import { readJournal } from "../journal";
 import type { Plan } from "../plan";
@@ -71,12 +72,15 @@ function nodeRows({ name, parent, plan }: RollJob): RowOf {
   };
 }
 
-/** Each finding goes under its node. Gives the blockers. */
+/** Each finding goes under its node. Gives the blockers. A warning that several nodes share is given once. */
 async function logFindings({ results }: Plan, rowOf: RowOf): Promise<string[]> {
   const blockers = findingsWith("block", results);
   for (const finding of blockers) await pulumi.log.error(describeFinding(finding), rowOf(finding.node));
-  for (const finding of [...findingsWith("wait", results), ...findingsWith("warn", results)]) {
-    await pulumi.log.warn(describeFinding(finding), rowOf(finding.node));
+  const warnings = [...findingsWith("wait", results), ...findingsWith("warn", results)];
+  for (const [text, same] of groupBy(warnings, describeFinding)) {
+    const nodes = same.flatMap(({ node }) => node ?? []);
+    if (nodes.length > 1) await pulumi.log.warn(`${listSome(nodes, 10)}: ${text}`, rowOf());
+    else await pulumi.log.warn(text, rowOf(nodes[0]));
   }
   return blockers.map(({ node, gate, found }) => `${node ?? "cluster"}: ${gate}: ${found}`);
 }

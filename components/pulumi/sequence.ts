@@ -35,7 +35,7 @@ export class Sequence {
   ): Promise<StepResult | undefined> {
     const commands = args.due && this.commands.length > 0 ? pulumi.jsonStringify(this.commands) : undefined;
     if (commands) this.commands = [];
-    const resource = new StepResource(
+    const resource = await StepResource.register(
       step,
       name,
       { ...args, roll: this.roll, commands },

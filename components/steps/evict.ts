@@ -13,8 +13,8 @@ import {
 } from "../../cluster/kube/kinds";
 import { hasStatus } from "../../cluster/kube/transport";
 import { formatDuration, groupBy, listSome } from "../../cluster/values";
-import { holdsData, isDeclared, nodesOf, readStorage, usableReplicas } from "../../gates/core/longhorn/storage";
-import { isEvictable, isInstanceManager, podsByBudget } from "../../gates/evictable";
+import { declaredLastReplicas } from "../../gates/core";
+import { budgetsOf, isEvictable, isInstanceManager } from "../../gates/evictable";
 import { Look } from "../../gates/look";
 import type { Attempt, Run } from "../step";
 import { type Condition, GaveUp } from "../waiting";
@@ -84,12 +84,14 @@ async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise
   const { kube } = run.cluster;
   const { name, namespace, uid } = pod.metadata;
   const deleteOptions = { preconditions: { uid } };
-  const covering = [...podsByBudget(await look.list(budgets), [pod])].flatMap(([budget, held]) =>
-    held.length > 0 ? nameOf(budget) : [],
-  );
+  const covering = budgetsOf(pod, await look.list(budgets)).map(nameOf);
   try {
     const isAccepted = covering.length > 0 && covering.every((budget) => run.settings.outages.budgets.includes(budget));
-    if (isAccepted || (isInstanceManager(pod) && (await holdsDeclaredOutage(attempt, look)))) {
+    // Longhorn never lifts its budget for a volume's last replica, so a declared outage has to go past it.
+    const lastReplicas = isInstanceManager(pod)
+      ? await declaredLastReplicas(look, run.settings, attempt.work.node)
+      : [];
+    if (isAccepted || lastReplicas.length > 0) {
       await kube.delete(pods, pod.metadata, deleteOptions);
     } else {
       const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions };
@@ -102,19 +104,6 @@ async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise
     if (hasStatus(error, 403) && error.message.includes("being terminated")) return "its namespace is being deleted";
     throw error;
   }
-}
-
-/** Longhorn never lifts its budget for a volume's last replica, so a declared outage has to go past it. */
-async function holdsDeclaredOutage(attempt: Attempt, look: Look): Promise<boolean> {
-  const { node } = attempt.work;
-  const turn = attempt.turn("pre");
-  const storage = turn.policy.outages.volumes.length > 0 ? await readStorage(look) : undefined;
-  if (!storage) return false;
-  const lastHere = storage.volumes.filter((view) => {
-    const holders = nodesOf(usableReplicas(view, storage, turn));
-    return holdsData(view) && holders.size === 1 && holders.has(node);
-  });
-  return lastHere.length > 0 && lastHere.every((view) => isDeclared(view, turn));
 }
 
 /** On a node that is down nothing ever confirms that a pod has stopped, or a volume has been unmounted. */
