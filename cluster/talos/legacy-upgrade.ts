@@ -14,7 +14,7 @@ const ERROR_LOCKED = 1;
 const SUBSCRIBE_TIMEOUT = 15_000;
 /** The kernel log travels in a stream of its own, which may trail the events. */
 const LOG_LAG = 1_000;
-const REBOOT_CHECK_INTERVAL = 5_000;
+const REBOOT_CHECK_INTERVAL = 2_000;
 
 interface Ending {
   outcome: InstallResult["outcome"];

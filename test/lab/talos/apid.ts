@@ -22,6 +22,8 @@ const METHODS = {
   ...configMethods,
 };
 
+const FLUSH_PATIENCE = 5_000;
+
 type Stream = ServerWritableStream<object, object>;
 type Procedure = Method & { name: string; type: protobuf.Method };
 
@@ -50,8 +52,11 @@ export class Apid {
     return (this.settled = this.settled.then(async () => {
       if (this.self.isUp) {
         this.server ??= await this.listen();
-      } else {
-        this.server?.forceShutdown();
+      } else if (this.server) {
+        // Every call has been ended by now. What it had already sent must still arrive, however busy the client is.
+        const { server } = this;
+        const cutOff = setTimeout(() => server.forceShutdown(), FLUSH_PATIENCE).unref();
+        server.tryShutdown(() => clearTimeout(cutOff));
         this.server = undefined;
       }
     }));
@@ -121,9 +126,9 @@ export class Apid {
     const over = new AbortController();
     const { signal } = over;
     const end = () => over.abort();
-    const { thisBoot } = node;
+    const boots = [node.thisBoot, this.self.thisBoot];
     stream.once("cancelled", end);
-    thisBoot.addEventListener("abort", end);
+    for (const boot of boots) boot.addEventListener("abort", end);
     try {
       const call = {
         node,
@@ -135,7 +140,7 @@ export class Apid {
       if (losesReply || signal.aborted) throw new StatusError(status.UNAVAILABLE, "error reading from server: EOF");
       if (!procedure.type.responseStream) send(reply ?? {});
     } finally {
-      thisBoot.removeEventListener("abort", end);
+      for (const boot of boots) boot.removeEventListener("abort", end);
       end();
     }
   }
@@ -144,7 +149,7 @@ export class Apid {
     const node = this.cluster.nodes.find(({ host }) => host.address === target || host.name === target);
     if (node !== this.self && this.self.host.role === "worker")
       throw new StatusError(status.PERMISSION_DENIED, "no request forwarding");
-    if (node?.isUp) return node;
+    if (node?.isUp && this.self.isUp) return node;
     const cause = `transport: Error while dialing: dial tcp ${target}:50000: connect: connection refused`;
     throw new StatusError(status.UNAVAILABLE, `connection error: desc = "${cause}"`);
   }

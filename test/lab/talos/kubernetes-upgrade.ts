@@ -3,6 +3,7 @@ import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import { parseAllDocuments, stringify } from "yaml";
+import { kubeconfig } from "../cluster/pki";
 import type { Host } from "../host";
 import { Feed } from "./feed";
 import { sendArchive } from "./files";
@@ -121,11 +122,10 @@ export const configMethods: Methods = {
 
   "MachineService.Kubeconfig": {
     role: "os:admin",
-    async handle({ node, lab, send }) {
+    handle({ node, lab, send }) {
       if (!lab || node.host.role !== "controlplane") {
         throw new StatusError(status.UNIMPLEMENTED, "kubeconfig is only available on control plane nodes");
       }
-      const { kubeconfig } = await import("../cluster/pki");
       const folder = mkdtempSync(join(lab.directory, "kubeconfig-"));
       writeFileSync(join(folder, "kubeconfig"), stringify(kubeconfig(lab.api.url, lab.pki)));
       sendArchive(send, folder, ["kubeconfig"]);

@@ -31,13 +31,14 @@ export class Registry {
 
   constructor(specs: TalosSpec[]) {
     for (const { schematics, schematic, extensions } of specs) {
-      if (extensions) this.schematics.set(schematic ?? schematicId(extensions), extensions.map(bare));
+      const own = schematic ?? schematicId(extensions ?? []);
+      if (extensions && !this.schematics.has(own)) this.schematics.set(own, extensions.map(bare));
       for (const [id, names] of Object.entries(schematics)) this.schematics.set(id, names.map(bare));
     }
   }
 
   /** The image that a scenario's node starts with. */
-  imageFor({ version, schematic = undefined, extensions = [], secureBoot }: TalosSpec): Image {
+  imageFor({ version, schematic, extensions = [], secureBoot }: TalosSpec): Image {
     const id = schematic === null ? undefined : (schematic ?? schematicId(extensions));
     return {
       version,

@@ -3,7 +3,7 @@ import semver from "semver";
 import { stringify } from "yaml";
 import { KUBERNETES_KINDS } from "./kubernetes-upgrade";
 import type { TalosNode } from "./node";
-import { type Call, encode, type Methods, StatusError } from "./wire";
+import { type Call, type Cluster, encode, type Methods, StatusError } from "./wire";
 
 export interface Resource {
   spec: unknown;
@@ -19,7 +19,7 @@ export interface Kind {
   /** The first release that has it. */
   since?: string;
   /** By ID. */
-  list(node: TalosNode, nodes: TalosNode[]): Record<string, Resource> | undefined;
+  list(node: TalosNode, cluster: Cluster): Record<string, Resource> | undefined;
 }
 
 const MACHINE_CONFIGS = "MachineConfigs.config.talos.dev";
@@ -36,8 +36,9 @@ function machineConfig({ config }: TalosNode) {
   return { v1alpha1: { spec: config, protoSpec: encode("MachineConfigSpec", { yaml: Buffer.from(config) }) } };
 }
 
-function etcdSpec(node: TalosNode) {
-  const quota = node.spec.etcdQuota?.toString();
+function etcdSpec(node: TalosNode, { lab }: Cluster) {
+  if (node.host.role !== "controlplane") return undefined;
+  const quota = (node.spec.etcdQuota ?? lab?.scenario.etcd.quotaBytes)?.toString();
   const flag = semver.gte(node.version, "1.13.0-0") ? { values: [quota] } : quota;
   return one("etcd", { name: node.host.name, extraArgs: quota ? { "quota-backend-bytes": flag } : {} });
 }
@@ -79,13 +80,13 @@ const KINDS: Kind[] = [
   {
     namespace: "cluster",
     type: "Members.cluster.talos.dev",
-    list: (node, nodes) =>
+    list: (node, { nodes }) =>
       node.spec.discovery ? Object.fromEntries(nodes.filter(({ host }) => host.joined).map(member)) : undefined,
   },
   {
     namespace: "etcd",
     type: "EtcdSpecs.etcd.talos.dev",
-    list: (node) => (node.host.role === "controlplane" ? etcdSpec(node) : undefined),
+    list: etcdSpec,
   },
 ];
 
@@ -110,11 +111,11 @@ function goYaml(spec: unknown): string {
 
 type Query = { namespace: string; type: string; id: string };
 
-function find({ node, nodes }: Call, { namespace, type }: Query) {
+function find({ node, ...cluster }: Call, { namespace, type }: Query) {
   const kind = [DEFINITIONS, ...KINDS].find((kind) => kind.type === type && kind.namespace === namespace);
   if (!kind || semver.lt(node.version, kind.since ?? "0.0.0"))
     throw new StatusError(status.PERMISSION_DENIED, `resource type "${type}" is not supported`);
-  return Object.entries(kind.list(node, nodes) ?? {}).map(([id, { spec, protoSpec, version = 1 }]) => {
+  return Object.entries(kind.list(node, cluster) ?? {}).map(([id, { spec, protoSpec, version = 1 }]) => {
     // Before 1.12 the machine configuration was sent as it is, not as a YAML string.
     const isRaw = type === MACHINE_CONFIGS && semver.lt(node.version, "1.12.0");
     const annotations = type === MACHINE_CONFIGS && !isRaw ? { "talos.dev/yaml-spec": "1" } : {};

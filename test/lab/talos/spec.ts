@@ -27,7 +27,7 @@ export const talosSpec = z.object({
   services: z.record(z.string(), z.string()).default({}),
   kubeletVersion: version.optional(),
   discovery: z.boolean().default(true),
-  /** The `quota-backend-bytes` that the node reports. */
+  /** The `quota-backend-bytes` that the node reports. By default that of the scenario's real etcd. */
   etcdQuota: z.number().optional(),
 });
 

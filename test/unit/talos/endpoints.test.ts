@@ -10,8 +10,15 @@ import { installOptions, startNodes, target } from "./stand-ins";
 
 /** Passes connections on to a node until it is frozen, and from then on swallows every byte, as a dead switch does. */
 async function cable(host: string, port: number, listenOn = host) {
-  const state = { frozen: false, endpoint: "" };
   const sockets: Socket[] = [];
+  const state = {
+    frozen: false,
+    endpoint: "",
+    /** As after a reboot: the connections look open, until the next bytes on them are answered with a reset. */
+    forget() {
+      for (const socket of sockets) socket.removeAllListeners("data").on("data", () => socket.resetAndDestroy());
+    },
+  };
   const server = createServer((near) => {
     const far = connect({ host, port });
     for (const [from, to] of [
@@ -70,6 +77,15 @@ describe("failing over", () => {
     await expect(machine("cp").reboot("default")).rejects.toThrow(NotDelivered);
     await talos.powerCycle("cp");
     expect(await machine("cp").bootId()).toBe(host("cp").bootId);
+  });
+
+  test("a connection that the only endpoint has forgotten costs no failure", async () => {
+    const { talos, host, connect } = await startNodes({ cp: {} });
+    const toOnly = await cable(host("cp").address, talos.port);
+    const cp = connect(talos.authority.talosconfig("os:admin", [toOnly.endpoint])).machine(host("cp").address);
+    await cp.bootId();
+    toOnly.forget();
+    expect(await cp.bootId()).toBe(host("cp").bootId);
   });
 
   test("an install is followed through an endpoint other than the node that it changes", async () => {

@@ -187,6 +187,17 @@ test("the only endpoint can upgrade itself by the lifecycle path, and is reached
   expect((await machine("cp").describe()).version).toBe("v1.13.9");
 });
 
+test("the only endpoint's own legacy install keeps the installer's words, though the endpoint then goes down", async () => {
+  const { machine, host, talos } = await startNodes({
+    cp: { version: "v1.12.6", files: { [BOOT0004]: PADDED_BOOT_ENTRY } },
+  });
+  // As a worker the node skips the etcd checks, and still answers for itself.
+  Object.assign(host("cp"), { role: "worker" });
+  talos.node("cp").restart = () => talos.node("cp").powerOff();
+  const result = await machine("cp").install(target("v1.13.9"), installOptions());
+  expect(result).toMatchObject({ outcome: "failed", output: expect.stringContaining(NVRAM_ERROR) });
+});
+
 describe("faults of the simulated node", () => {
   test("returns-old-version falls back at the first boot", async () => {
     const { w, returned, node } = await worker({ version: "v1.12.6", faults: ["returns-old-version"] });
