@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { AccessDenied, InputError } from "../../cluster/errors";
+import { AccessDenied, Unreachable } from "../../cluster/errors";
 import { isReady, type KubeNode, nodes as nodeKind } from "../../cluster/kube/kinds";
 import type { Service } from "../../cluster/machine";
 import { listOf } from "../../cluster/values";
@@ -84,9 +84,9 @@ function judgeLeaving({ name: node }: Subject, { nodes, bootIds, ownNode }: Fact
 
   const answer = bootIds.get(node);
   const kube = nodes.get(node);
-  // A refusal is an answer too, so the machine may well be alive.
-  if (answer instanceof AccessDenied) return [couldNotRead(`the machine ${node}`, answer, turn, node)];
-  if (answer instanceof InputError && kube) return [couldNotRead(`the machine ${node}`, answer, turn, node)];
+  // Only silence suggests death. With its Node deleted, a machine has no address left to be asked at.
+  const isInDoubt = answer instanceof AccessDenied || (kube && !(answer instanceof Unreachable));
+  if (answer instanceof Error && isInDoubt) return [couldNotRead(`the machine ${node}`, answer, turn, node)];
   if (answer instanceof Error && !(kube && isReady(kube))) return [];
   const found = `${node} ${answer instanceof Error ? "is still Ready" : "still answers"}, and only a dead node is replaced`;
   return [{ verdict: "block", node, found, fix: "Switch it off first, or use the rebuild operation." }];

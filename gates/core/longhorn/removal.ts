@@ -101,7 +101,7 @@ function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): 
   const { settings } = storage;
   const { currentNodeID, kubernetesStatus } = view.volume.status;
 
-  if (view.handAttachedTo === node && settings["detach-manually-attached-volumes-when-cordoned"] !== "true") {
+  if (isAttachedByHand(view, node) && settings["detach-manually-attached-volumes-when-cordoned"] !== "true") {
     const fix = "Detach it, or turn on Longhorn's detach-manually-attached-volumes-when-cordoned.";
     return { verdict: "block", found: `was attached to ${node} by hand, so the drain would hang`, fix };
   }
@@ -117,4 +117,11 @@ function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): 
   if (possibleHosts(view, storage, turn).some(isFree)) return undefined;
   const found = `has no node to move to, and Longhorn's node-drain-policy is block-for-eviction`;
   return { verdict: "block", found, fix: "Set that policy to block-if-contains-last-replica, or add a node." };
+}
+
+function isAttachedByHand(view: VolumeView, node: string): boolean {
+  if (view.askers) return view.askers.some(({ type, nodeID }) => type === "longhorn-api" && nodeID === node);
+  const { state, currentNodeID, restoreRequired, kubernetesStatus } = view.volume.status;
+  const hasUser = view.attachments.length > 0 || kubernetesStatus.workloadsStatus.length > 0 || restoreRequired;
+  return state === "attached" && currentNodeID === node && !hasUser;
 }

@@ -30,8 +30,8 @@ export interface VolumeView {
   /** The active engine, if it runs. */
   engine?: Engine;
   attachments: ItemOf<typeof volumeAttachments>[];
-  /** The node to which someone attached it by hand. */
-  handAttachedTo?: string;
+  /** Who wants it attached. Longhorn keeps this from 1.5 on. */
+  askers?: { type: string; nodeID: string }[];
 }
 
 export async function readStorage(look: Look): Promise<Storage | undefined> {
@@ -78,7 +78,7 @@ export async function readStorage(look: Look): Promise<Storage | undefined> {
           replicas: replicasOf.get(name) ?? [],
           engine: enginesOf.get(name)?.find(({ spec, status }) => spec.active && status.currentState === "running"),
           attachments: attachmentsOf.get(name) ?? [],
-          handAttachedTo: ticketsOf.get(name)?.find(({ type }) => type === "longhorn-api")?.nodeID,
+          askers: ticketsOf.get(name),
         };
       }),
     kubeNodes: new Map(kubeNodes.map((node) => [node.metadata.name, node])),

@@ -67,6 +67,8 @@ table("etcd", [
   ["defragmenting a full member", (w) => (alarm("NOSPACE")(w), status("cp-2", { dbSize: 1000 })(w)), { operation: "defrag" }],
   ["defragmenting the only member", asIs, { ...one, operation: "defrag" }],
   ["defragmenting a corrupt member", alarm("CORRUPT"), { operation: "defrag" }, /^block cp-2: .* CORRUPT/],
+  ["CORRUPT", alarm("CORRUPT"), {}, /^block cp-2: .* CORRUPT \| Replace that member/],
+  ["rebuilding one member of two, declared", asIs, { ...two, ...declared, of: "cp-2", operation: "rebuild" }, /^warn cp-2/],
   ["defragmenting beside a parked member", asIs, { of: ["cp-1"], operation: "defrag", config: { parked: ["cp-3"] } }, /^block cp-3: .* parked/],
   ["replacing one dead member of three", down("cp-3"), { of: ["cp-3"], operation: "replace" }],
   ["replacing one of two dead members", down("cp-2", "cp-3"), { of: ["cp-2", "cp-3"], excused: ["cp-2", "cp-3"], operation: "replace" }, /^block cp-2: etcd needs/, /^block cp-3: etcd needs/],

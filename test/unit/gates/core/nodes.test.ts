@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { afterEach, describe, vi } from "vitest";
-import { AccessDenied, InputError } from "../../../../cluster/errors";
+import { AccessDenied } from "../../../../cluster/errors";
 import { asIs, table } from "./world";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
@@ -56,8 +56,8 @@ table("nodes", [
   ["replacing a node that answers", (w) => w.notReady("w-1"), replace, /^block w-1: w-1 still answers/],
   ["replacing a node that is Ready", (w) => w.silence("w-1"), replace, /^block w-1: w-1 is still Ready/],
   ["replacing a node that refuses us", (w) => (w.notReady("w-1"), w.silence("w-1", new AccessDenied("denied"))), replace, /^block w-1: .*denied/],
-  ["replacing a node that cannot be asked", (w) => (w.notReady("w-1"), w.silence("w-1", new InputError("no address"))), replace, /^block w-1: .*no address/],
-  ["resuming a replacement whose Node is gone", (w) => (w.remove("v1/nodes", "w-1"), w.silence("w-1", new InputError("no address"))), replace],
+  ["replacing a node that cannot be asked", (w) => (w.notReady("w-1"), w.silence("w-1", new Error("no address"))), replace, /^block w-1: .*no address/],
+  ["resuming a replacement whose Node is gone", (w) => (w.remove("v1/nodes", "w-1"), w.silence("w-1", new Error("no address"))), replace],
   ["a replaced node that is still a Node", (w) => w.switchOff("w-1"), { ...replace, of: "w-1", phase: "post" }, /^wait w-1: w-1 is still a Node/],
   ["a replaced node that is gone", (w) => (w.silence("w-1"), w.remove("v1/nodes", "w-1")), { ...replace, phase: "post" }],
 

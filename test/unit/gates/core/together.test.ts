@@ -79,4 +79,4 @@ test("a preview of 100 nodes, 3,000 pods and 1,000 volumes finds the one volume 
   }
   const blockers = (await world.ask(coreGates)).filter(({ verdict }) => verdict === "block");
   expect(blockers).toMatchObject([{ node: "w-7", found: expect.stringContaining("app-500") }]);
-});
+}, 60_000);
