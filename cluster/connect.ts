@@ -1,8 +1,9 @@
 import type { Cluster, Machines } from "./cluster";
+import { connectFlatcar } from "./flatcar";
 import { listMembers, type Member } from "./fleet";
 import type { Inventory } from "./inventory";
 import { Kube } from "./kube/client";
-import { namespaces, nodes } from "./kube/kinds";
+import { type KubeNode, namespaces, nodes } from "./kube/kinds";
 import { type ConfigChoice, loadKubeconfig, serverHost } from "./kube/kubeconfig";
 import type { Machine } from "./machine";
 import { connectTalos } from "./talos";
@@ -21,7 +22,7 @@ export async function connect(where: Whereabouts): Promise<Cluster> {
   const kube = new Kube(config);
   const registered = await kube.list(nodes);
   if (!registered) throw new Error(`the server of context "${kube.context}" is not a Kubernetes API server`);
-  const machines = talosMachines(where.talosconfig);
+  const machines = isFlatcar(inventory, registered) ? connectFlatcar(kube) : talosMachines(where.talosconfig);
 
   function open({ address, ...member }: Member): Machine {
     if (address) return machines.open({ ...member, address });
@@ -46,6 +47,13 @@ export async function connect(where: Whereabouts): Promise<Cluster> {
       kube.close();
     },
   };
+}
+
+/** In a cluster of both kinds, it takes an Ansible inventory to choose Flatcar. */
+function isFlatcar(inventory: Inventory | undefined, registered: KubeNode[]): boolean {
+  const someRun = (system: string): boolean =>
+    registered.some(({ status }) => status.nodeInfo.osImage.startsWith(system));
+  return inventory ? inventory.kind === "flatcar" : someRun("Flatcar") && !someRun("Talos");
 }
 
 function talosMachines(choice: ConfigChoice): Machines {

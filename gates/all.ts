@@ -7,11 +7,12 @@ import { listOf } from "../cluster/values";
 import { coreGates } from "./core";
 import { customGates } from "./custom";
 import { dataGates } from "./data";
+import { flatcar } from "./flatcar";
 import { type Gate, phase } from "./gate";
 import { serviceGates } from "./services";
 import { storesGate } from "./stores";
 
-export const builtInGates: Gate[] = [...coreGates, storesGate, ...dataGates, ...serviceGates, ...customGates];
+export const builtInGates: Gate[] = [...coreGates, flatcar, storesGate, ...dataGates, ...serviceGates, ...customGates];
 
 const off = z
   .string({ error: "give the reason for turning this gate off; it goes in the record" })

@@ -1,0 +1,121 @@
+import { parse } from "dotenv";
+import { InputError, Unreachable } from "../errors";
+import type {
+  Etcd,
+  FileEntry,
+  InstallOptions,
+  InstallResult,
+  Machine,
+  MachineFacts,
+  Service,
+  Target,
+} from "../machine";
+import { version } from "../values";
+import { listFiles, optionalText, readFile } from "./files";
+import { beforeChange, sh, type Shell } from "./shell";
+import { checkRelease, stage } from "./staging";
+import { listServices } from "./units";
+import { readUpdateState, stagedVersion } from "./updates";
+
+const BOOT_ID = "cat /proc/sys/kernel/random/boot_id";
+const BOOT_ID_TIMEOUT = 5_000;
+const SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+
+export class FlatcarMachine implements Machine {
+  readonly kind = "flatcar";
+
+  constructor(
+    readonly shell: Shell,
+    readonly etcd: Etcd,
+  ) {}
+
+  async describe(): Promise<MachineFacts> {
+    const { shell } = this;
+    const said = await shell.batch({
+      bootId: BOOT_ID,
+      release: "cat /etc/os-release",
+      hostname: "cat /proc/sys/kernel/hostname",
+      // The name that the kubelet really has, however it was given one.
+      kubelet: "openssl x509 -noout -subject -in /var/lib/kubelet/pki/kubelet-client-current.pem",
+      apiServer: "ls /etc/kubernetes/manifests/kube-apiserver.yaml",
+      secureBoot: `od -An -tu1 -j4 ${SECURE_BOOT}`,
+      oem: "cat /usr/share/oem/oem-release",
+    });
+    const release = parse(said.release.text);
+    if (release.ID !== "flatcar") {
+      throw new InputError(`${shell.name} does not run Flatcar. Leave it out of the inventory, or park it.`);
+    }
+    const running = version.safeParse(release.VERSION_ID).data;
+    if (!running) throw shell.failure("reading VERSION_ID from /etc/os-release", said.release.text);
+    const unread = [said.bootId, said.hostname].find(({ ok }) => !ok);
+    if (unread) throw shell.failure("reading /proc", unread.text);
+
+    return {
+      nodeName: /system:node:([\w.-]+)/.exec(said.kubelet.text)?.[1] ?? said.hostname.text.toLowerCase(),
+      role: optionalText(shell, said.apiServer) ? "controlplane" : "worker",
+      version: running,
+      bootId: said.bootId.text,
+      extensions: [],
+      secureBoot: said.secureBoot.text === "1",
+      bootedWithUki: false,
+      platform: parse(optionalText(shell, said.oem) ?? "").ID ?? "metal",
+    };
+  }
+
+  async bootId(): Promise<string> {
+    const { exitCode, stdout } = await this.shell.run(BOOT_ID, { signal: AbortSignal.timeout(BOOT_ID_TIMEOUT) });
+    const id = stdout.toString().trim();
+    // A node that is shutting down may still take a session, and then kill it.
+    if (exitCode !== 0 || !id) throw new Unreachable(`${this.shell.name} gave no boot ID`);
+    return id;
+  }
+
+  services(): Promise<Service[]> {
+    return listServices(this.shell);
+  }
+
+  readFile(path: string): Promise<Buffer | undefined> {
+    return readFile(this.shell, path);
+  }
+
+  listFiles(path: string, options?: { recursive?: boolean }): Promise<FileEntry[] | undefined> {
+    return listFiles(this.shell, path, options?.recursive ?? false);
+  }
+
+  /** Ignition runs once and keeps nothing, so the kubelet's is the only configuration there is to read. */
+  async config(): Promise<string | undefined> {
+    return (await this.readFile("/var/lib/kubelet/config.yaml"))?.toString();
+  }
+
+  async nextBoot(): Promise<{ version?: string; switches: boolean }> {
+    const state = await readUpdateState(this.shell);
+    return { version: stagedVersion(state), switches: state.switches };
+  }
+
+  async bootConfirmed(): Promise<boolean> {
+    return (await readUpdateState(this.shell)).running.successful;
+  }
+
+  pull(target: Target, signal: AbortSignal): Promise<void> {
+    return checkRelease(this.shell, target.version, signal);
+  }
+
+  install(target: Target, options: InstallOptions): Promise<InstallResult> {
+    return stage(this.shell, target.version, options);
+  }
+
+  /** Flatcar always reboots through the firmware, so there is no mode to choose. */
+  async reboot(): Promise<void> {
+    await beforeChange(this.bootId());
+    await this.shell.output("rebooting", "systemctl reboot");
+  }
+
+  async rollback(): Promise<boolean> {
+    const { running, other, switches } = await beforeChange(readUpdateState(this.shell));
+    // To undo an update that was staged and never booted is to keep the running slot.
+    const slot = switches && running.successful ? running : other;
+    if (!slot.successful) return false;
+    await this.shell.output("rolling back", sh`cgpt prioritize ${slot.device} && systemctl reboot`);
+    return true;
+  }
+}
