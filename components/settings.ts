@@ -4,6 +4,7 @@ import { duration, listOf, nodeName, version } from "../cluster/values";
 import { gateSettings } from "../gates/all";
 import { operationName } from "../gates/gate";
 import { policy } from "../gates/policy";
+import { footprintSettings } from "./footprint-settings";
 import { lifecycleSettings } from "./operations/lifecycle-settings";
 import { maintenanceWindow } from "./windows";
 
@@ -66,5 +67,6 @@ export const settings = policy.extend({
     .describe("Your own commands. One that fails stops the roll."),
   ...gateSettings,
   ...lifecycleSettings,
+  ...footprintSettings,
 });
 export type Settings = z.infer<typeof settings>;
