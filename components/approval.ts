@@ -19,8 +19,10 @@ function short(value: unknown): string {
 
 export function digestOf(settings: Settings, due: Work[], reports: StoreReport[]): WorkDigest {
   const { operation, request, rebootMode, outages, exceptions } = settings;
-  const migrations = reports.flatMap(
-    ({ node, store, migration }) => migration?.edits.map(({ key }) => ({ node, store, key })) ?? [],
+  const migrations = reports.flatMap(({ node, store, migration }) =>
+    [...(migration?.edits.map(({ key }) => key) ?? []), ...(migration?.setAside ? [migration.setAside] : [])].map(
+      (key) => ({ node, store, key }),
+    ),
   );
   const items = [
     ...due.map(({ node, target }) => short([operation, request, rebootMode, node, target?.version, target?.image])),

@@ -60,6 +60,7 @@ export class Transport {
     const secure = url.startsWith("https:");
     if (secure && !cluster?.proxyUrl) options.agent = this.keptAlive;
     options.timeout = call.silenceLimitMs ?? SILENCE_LIMIT_MS;
+    const body = call.body === undefined ? "" : JSON.stringify(call.body);
 
     return new Promise((resolve, reject) => {
       const request = (secure ? httpsRequest : httpRequest)(url, options, (response) => {
@@ -69,7 +70,9 @@ export class Transport {
       request.on("timeout", () => request.destroy(new Error("timed out")));
       request.on("error", (error) => reject(this.explain(error)));
       request.setHeader("content-type", call.contentType ?? "application/json");
-      request.end(call.body === undefined ? undefined : JSON.stringify(call.body));
+      // Node frames the body of a DELETE only when told its length.
+      request.setHeader("content-length", Buffer.byteLength(body));
+      request.end(body);
     });
   }
 
