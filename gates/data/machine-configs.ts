@@ -5,6 +5,7 @@ import pLimit from "p-limit";
 import { join as shellLine } from "shlex";
 import { z } from "zod";
 import { InputError } from "../../cluster/errors";
+import { fromProject, projectPath } from "../../cluster/paths";
 import { listOf, version } from "../../cluster/values";
 import type { Finding, Gate } from "../gate";
 
@@ -12,8 +13,14 @@ const FILES_AT_ONCE = 4;
 const TIMEOUT_MS = 60_000;
 
 const options = z.object({
-  files: listOf(z.string().trim().min(1)).describe("Generated machine configs, or folders of them, to validate."),
-  talosctl: z.string().trim().min(1).default("talosctl").describe("A talosctl of the target version."),
+  files: listOf(projectPath).describe("Generated machine configs, or folders of them, to validate."),
+  talosctl: z
+    .string()
+    .trim()
+    .min(1)
+    .default("talosctl")
+    .transform((program) => (program.includes("/") ? fromProject(program) : program))
+    .describe("A talosctl of the target version."),
   mode: z.enum(["metal", "cloud", "container"]).default("metal").describe("The mode to validate for."),
   strict: z.boolean().default(false).describe("Treat talosctl's warnings as errors."),
 });

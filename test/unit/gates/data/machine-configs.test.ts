@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { InputError } from "../../../../cluster/errors";
 import { machineConfigsGate } from "../../../../gates/data/machine-configs";
 import { labTools } from "../../../lab/tools";
@@ -57,6 +57,18 @@ describe("machine configs", () => {
     mkdirSync(empty);
     const faults = [{ files: [empty] }, { files: [missing] }, { talosctl: missing }, { talosctl: "true" }];
     for (const fault of faults) await expect(ask({ files: [generated], ...fault })).rejects.toThrow(InputError);
+  });
+
+  it("finds paths from the project's folder, wherever in it the program runs", () => {
+    writeFileSync(join(folder, "Pulumi.yaml"), "");
+    const cwd = vi.spyOn(process, "cwd").mockReturnValue(generated);
+    onTestFinished(() => cwd.mockRestore());
+    const { options } = machineConfigsGate;
+    expect(options.parse({ files: ["configs"] })).toMatchObject({
+      files: [join(folder, "configs")],
+      talosctl: "talosctl",
+    });
+    expect(options.parse({ talosctl: "bin/talosctl" }).talosctl).toBe(join(folder, "bin/talosctl"));
   });
 
   it("runs only in the survey, when there are files, and not for a rollback", async () => {
