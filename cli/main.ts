@@ -3,8 +3,10 @@ import { Command, CommanderError } from "commander";
 import { describeError, InputError } from "../cluster/errors";
 import { gateCommand } from "./gate";
 import { probeCommand } from "./probe";
+import { reportCommand } from "./report";
 import { stackInventory } from "./stack-inventory";
 import { targetsCommand } from "./targets";
+import { importCommand } from "./tuppr";
 
 const BLOCKED = 1;
 const BAD_INPUT = 2;
@@ -17,7 +19,8 @@ function throwingOnMisuse(command: Command): Command {
 const paceline = new Command("paceline").description(
   "Looks at a cluster, its inventory and its record. It changes nothing.",
 );
-for (const command of [targetsCommand(stackInventory), probeCommand(), gateCommand()]) paceline.addCommand(command);
+for (const command of [targetsCommand(stackInventory), probeCommand(), gateCommand(), reportCommand(), importCommand()])
+  paceline.addCommand(command);
 
 throwingOnMisuse(paceline)
   .parseAsync()

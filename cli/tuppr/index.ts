@@ -1,0 +1,55 @@
+import { Command } from "commander";
+import { stringify } from "yaml";
+import { InputError } from "../../cluster/errors";
+import { parseConfig } from "../../stacks/config";
+import { convert } from "./convert";
+import { readResources, type Resource, titleOf } from "./resources";
+
+// Pulumi's YAML reader would take a bare 0123, 1_000 or 2026-01-01 for something other than text.
+const STYLE = { compat: "yaml-1.1", lineWidth: 0, aliasDuplicateObjects: false };
+
+export function importCommand(): Command {
+  const tuppr = new Command("tuppr")
+    .description("print a Pulumi.STACK.yaml for a TalosUpgrade or KubernetesUpgrade, and list what does not carry over")
+    .argument("<file...>", "YAML files that hold them")
+    .option("--only <resource>", "of several, the one to import: its name, its kind, or kind/name")
+    .action((files: string[], { only }: { only?: string }) => {
+      const { yaml, notes } = importTuppr(files, only);
+      process.stdout.write(yaml);
+      // On a terminal they have just been shown, as comments.
+      if (!process.stdout.isTTY) for (const note of notes) console.error(note);
+    });
+  return new Command("import").description("turn another tool's settings into stack config").addCommand(tuppr);
+}
+
+export function importTuppr(files: string[], only?: string): { yaml: string; notes: string[] } {
+  const { resources, skipped } = readResources(files);
+  const chosen = resources.find((resource) => only === undefined || answersTo(resource, only));
+  if (!chosen) throw new InputError(`--only: there is no "${only}". Choose from ${resources.map(titleOf).join(", ")}.`);
+  const { config, notes: fields } = convert(chosen);
+  parseConfig(config);
+
+  const others = resources.filter((resource) => resource !== chosen && only === undefined);
+  const notes = [
+    ...fields.map((note) => `${chosen.file}: ${note}`),
+    ...others.map(
+      (other) =>
+        `${other.file}: ${titleOf(other)} is not imported, since a stack does one operation at a time. ` +
+        `For another stack, or for this one afterwards, import it with --only ${titleOf(other)}`,
+    ),
+    ...skipped,
+  ];
+  const heading = [
+    `From tuppr's ${titleOf(chosen)}. Suspend or remove it before \`pulumi up\`, or both tools will act.`,
+    ...(notes.length > 0 ? ["", "Not carried over as written:", ...notes.map((note) => `- ${note}`)] : []),
+  ];
+  const keys = Object.entries(config).map(([key, value]) => [`paceline:${key}`, value] as const);
+  const comments = heading.map((line) => `# ${line.replace(/[\p{Cc}\p{Zl}\p{Zp}]+/gu, " ")}`.trimEnd());
+  return { yaml: `${comments.join("\n")}\n${stringify({ config: Object.fromEntries(keys) }, STYLE)}`, notes };
+}
+
+function answersTo(resource: Resource, name: string): boolean {
+  return [titleOf(resource), resource.kind, resource.metadata.name].some(
+    (each) => each.toLowerCase() === name.toLowerCase(),
+  );
+}
