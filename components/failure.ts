@@ -6,7 +6,7 @@ import { chores } from "./chores";
 import type { NodeRecord } from "./record";
 import type { Attempt, Operation } from "./step";
 import { uncordon } from "./steps/cordon";
-import { observe } from "./steps/observe";
+import { observe, weighRollback } from "./steps/observe";
 import { unlessAborted } from "./waiting";
 
 /** Puts an unchanged node back into service, undoes our chores, and describes the node as it is left. */
@@ -28,6 +28,7 @@ export async function wrapUpFailure(run: ActiveRun, attempt: Attempt, operation:
 
   if (record.changed) {
     record.after = await unlessAborted(observe(run, record.node), run.signal).catch(() => record.after);
+    weighRollback(run, record);
   }
   return describeState(run, record);
 }

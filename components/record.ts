@@ -3,6 +3,7 @@ import { z } from "zod";
 import { type OperationName, operationName, phase } from "../gates/gate";
 import { gateResult } from "../gates/verdicts";
 import { workloadCount } from "../gates/workloads";
+import { rollbackEvidence } from "./evidence";
 
 export const FORMAT = 1;
 
@@ -84,6 +85,8 @@ export const nodeRecord = z.object({
   exception: z.object({ store: z.string(), signature: z.string(), reason: z.string() }).optional(),
   migrations: z.array(migration),
   postconditions: z.array(z.object({ name: z.string(), held: z.boolean(), detail: z.string().optional() })),
+  /** On a rollback: what it proves about the version. */
+  evidence: rollbackEvidence.optional(),
   failure: z.object({ step: z.string(), reason: z.string(), state: z.string() }).optional(),
   /** Ready counts from before the drain. Dropped once they are met again. */
   workloads: z.array(workloadCount).optional(),

@@ -76,6 +76,8 @@ export interface Gate<Facts = unknown, Options = unknown> {
   settles?: boolean;
   /** Its settings, beside `off`. Every key has a default and a description. */
   options?: z.ZodObject & z.ZodType<Options>;
+  /** How long its settings ask that it be waited for, in milliseconds, where that is more than `timeouts.recover`. */
+  patience?(options: Options): number;
   /** Only reads. Undefined means that the cluster does not run what this gate is about. An error is never a pass. */
   read(look: Look, turn: Turn, options: Options): Promise<Facts | undefined>;
   /** A pure function. */

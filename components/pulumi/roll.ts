@@ -12,6 +12,7 @@ import type { RunRecord } from "../record";
 import type { Settings } from "../settings";
 import type { RunSpec } from "../spec";
 import type { ShellStep, Work } from "../step";
+import { declareFootprint } from "./footprint";
 import type { StepResult } from "./protocol";
 import { ClusterIdentity, failUpdate, known } from "./resources";
 import { Sequence } from "./sequence";
@@ -54,11 +55,18 @@ export async function roll(job: RollJob): Promise<RollResult> {
     return { status: "failed", runs: plan.history, blockers };
   }
 
+  await declareFootprint(name, settings, { parent, kube: job.cluster.kube });
   const sequence = new Sequence(name);
   const finish = await runSteps(job, sequence, identity.stackId, rowOf);
   const hasWork = plan.work.some(({ due }) => due);
   if (pulumi.runtime.isDryRun() && hasWork) return { status: "succeeded", blockers };
-  return { status: sequence.status, runs: hasWork ? await runsAfter(job, finish) : plan.history, blockers };
+  if (!hasWork) return { status: "succeeded", runs: plan.history, blockers };
+  const runs = await runsAfter(job, finish);
+  for (const { node, status, evidence } of runs.find(({ number }) => number === sequence.runNumber)?.nodes ?? []) {
+    if (evidence) await pulumi.log.info(evidence.conclusion, rowOf(node));
+    if (status === "accepted with exception") await pulumi.log.warn(`${node} was ${status}`, rowOf(node));
+  }
+  return { status: sequence.status, runs, blockers };
 }
 
 function nodeRows({ name, parent, plan }: RollJob): RowOf {

@@ -39,6 +39,11 @@ export function gatesClear(
   };
 }
 
+export function gateTimeout({ gates, settings }: Run): number {
+  const asked = gates.gates.map((gate) => gate.patience?.(gates.settings[gate.name] ?? {}) ?? 0);
+  return Math.max(settings.timeouts.recover, ...asked);
+}
+
 export function settleTime(run: Run, attempt: Attempt): number {
   const settles = (gate: Gate): boolean =>
     !!gate.settles && !!attempt.record.gates.post?.some((r) => r.gate === gate.name);

@@ -1,7 +1,8 @@
 import type { MachineFacts } from "../../cluster/machine";
 import { Look } from "../../gates/look";
-import { fingerprintStores } from "../../gates/stores";
-import type { Observation } from "../record";
+import { describeStores, fingerprintStores } from "../../gates/stores";
+import { compareRollback } from "../evidence";
+import { changedBy, type NodeRecord, type Observation } from "../record";
 import type { Run } from "../step";
 
 /** What the node says of itself, once it answers. */
@@ -17,4 +18,13 @@ export async function observe(run: Run, node: string): Promise<Observation> {
   const look = new Look(run.cluster);
   const { version, schematic, bootId } = await look.facts(node);
   return { version, schematic, bootId, fingerprints: await fingerprintStores(look, run.settings, node) };
+}
+
+/** Adds to a rollback's record what it proves, once the node has been observed for the last time. */
+export function weighRollback(run: Run, record: NodeRecord): void {
+  const upgrade = changedBy("upgrade", run.history).get(record.node);
+  if (record.operation !== "rollback" || !upgrade || !record.changed) return;
+  // A repair made before the first node is as much a second change as one made after the drain.
+  const migrations = [...run.record.repairs.filter(({ node }) => node === record.node), ...record.migrations];
+  record.evidence = compareRollback(upgrade, { ...record, migrations }, describeStores(run.settings));
 }

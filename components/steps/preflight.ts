@@ -1,7 +1,7 @@
 import { findingsWith } from "../../gates/verdicts";
 import { type Attempt, Pause, type Run, type Step } from "../step";
 import { closedUntil } from "../windows";
-import { gatesClear } from "./gating";
+import { gatesClear, gateTimeout } from "./gating";
 import { observe } from "./observe";
 
 /** Whether an earlier attempt has already made the change, so that nothing disruptive is left to do. */
@@ -20,7 +20,7 @@ export function preflight(isDone: IsDone): Step {
 
 export async function passPreGates(run: Run, attempt: Attempt): Promise<void> {
   requireOpenWindow(run, attempt);
-  await run.until(run.settings.timeouts.recover, gatesClear(run, attempt, "pre"));
+  await run.until(gateTimeout(run), gatesClear(run, attempt, "pre"));
   const warnings = findingsWith("warn", attempt.record.gates.pre ?? []).length;
   run.status(warnings > 0 ? `gates passed, with ${warnings} warning(s)` : "gates passed");
 }

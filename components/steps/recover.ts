@@ -5,8 +5,8 @@ import { judgeWorkloads, readWorkloads } from "../../gates/workloads";
 import { proveStorage } from "../repair";
 import type { Attempt, Run, Step } from "../step";
 import { cordon } from "./cordon";
-import { gatesClear, settleTime } from "./gating";
-import { observe } from "./observe";
+import { gatesClear, gateTimeout, settleTime } from "./gating";
+import { observe, weighRollback } from "./observe";
 import { awaitPostcondition } from "./return";
 
 export const recover: Step = {
@@ -19,6 +19,7 @@ export const recover: Step = {
     record.after = await run.insist(() => observe(run, record.node));
     const isSameBoot = record.after.bootId === returnedOn;
     attempt.require("stayed up", isSameBoot, isSameBoot ? undefined : "it rebooted again by itself");
+    weighRollback(run, record);
     run.status(record.exception ? "accepted with exception" : "recovered");
   },
 };
@@ -28,7 +29,7 @@ export function awaitRecovery(run: Run, attempt: Attempt): Promise<void> {
   const workloads = async (look: Look): Promise<GateResult> =>
     resultOf("workloads", judgeWorkloads(await readWorkloads(look), attempt.record.workloads ?? []));
   const recovered = gatesClear(run, attempt, "post", workloads);
-  return awaitPostcondition(run, attempt, "storage and workloads recovered", run.settings.timeouts.recover, recovered, {
+  return awaitPostcondition(run, attempt, "storage and workloads recovered", gateTimeout(run), recovered, {
     steadyFor: () => settleTime(run, attempt),
   });
 }
