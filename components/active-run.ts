@@ -4,7 +4,7 @@ import type { Cluster } from "../cluster/cluster";
 import { Mirror } from "../cluster/kube/mirror";
 import { redact } from "../cluster/privacy";
 import type { GateChoice } from "../gates/verdicts";
-import { LEASE_MS, Lock, LockLost, RENEW_MS } from "./lease";
+import { type Holder, LEASE_MS, Lock, LockLost, readHolder, RENEW_MS } from "./lease";
 import { FORMAT, type RunRecord } from "./record";
 import type { Settings } from "./settings";
 import type { RunSpec } from "./spec";
@@ -28,8 +28,10 @@ export class ActiveRun implements Run {
   readonly mirror: Mirror;
   history: RunRecord[] = [];
   signal: AbortSignal;
+  frozen = false;
 
   private readonly lock: Lock;
+  private readonly stackId: string;
   private readonly lost = new AbortController();
   private readonly oneWriter = pLimit(1);
   private renewals?: NodeJS.Timeout;
@@ -43,6 +45,7 @@ export class ActiveRun implements Run {
     private readonly supervisor: Supervisor,
   ) {
     this.work = spec.work;
+    this.stackId = spec.stackId;
     this.mirror = new Mirror(cluster.kube);
     this.lock = new Lock(cluster.kube, spec.stack, spec.stackId);
     this.signal = AbortSignal.any([supervisor.signal, this.lost.signal]);
@@ -96,19 +99,14 @@ export class ActiveRun implements Run {
   }
 
   async confirmLock(): Promise<void> {
-    await this.insist(() => this.renew());
+    await (this.frozen ? this.outwait(() => this.findRival()) : this.insist(() => this.renew()));
     await this.supervisor.confirmAlive();
     this.noticeSuspension();
     this.signal.throwIfAborted();
   }
 
   async takeLock(): Promise<void> {
-    await this.until(LEASE_MS + RENEW_MS, async () => {
-      const holder = await this.lock.take();
-      if (!holder) return undefined;
-      if (holder.stack === this.record.stack) return `the Lease to expire; it is held by ${holder.description}`;
-      throw new Error(`another roll is running: the Lease is held by ${holder.description}`);
-    });
+    await this.outwait(() => this.lock.take());
     this.lastTick = Date.now();
     // A renewal that gets no answer is made up for by the next one, and by `confirmLock` before any disruption.
     this.renewals = setInterval(() => void this.renew().catch(() => undefined), RENEW_MS).unref();
@@ -129,6 +127,20 @@ export class ActiveRun implements Run {
     this.renewals = undefined;
     this.mirror.close();
     this.cluster.close();
+  }
+
+  private async findRival(): Promise<Holder | undefined> {
+    const holder = await readHolder(this.cluster.kube);
+    return holder?.expired || holder?.stackId === this.stackId ? undefined : holder;
+  }
+
+  private outwait(findHolder: () => Promise<Holder | undefined>): Promise<void> {
+    return this.until(LEASE_MS + RENEW_MS, async () => {
+      const holder = await findHolder();
+      if (!holder) return undefined;
+      if (holder.stack === this.record.stack) return `the Lease to expire; it is held by ${holder.description}`;
+      throw new Error(`another roll is running: the Lease is held by ${holder.description}`);
+    });
   }
 
   private async renew(): Promise<void> {

@@ -32,7 +32,7 @@ export function beginAttempt(run: Run, work: Work): Attempt {
     work,
     record,
     inheritsChange: record.changed,
-    save: () => run.insist(() => writeNode(kube, record)),
+    save: () => (run.frozen ? Promise.resolve() : run.insist(() => writeNode(kube, record))),
     turn: (phase) => turnOf(run, work, record, phase),
     require(name, held, detail) {
       record.postconditions = [...record.postconditions.filter((other) => other.name !== name), { name, held, detail }];

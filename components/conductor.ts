@@ -18,6 +18,7 @@ import { type Attempt, type Operation, Pause, type RunEvent, type Step } from ".
 
 const CLEAN_UP_MS = 150_000;
 const CLEAN_UP_WHEN_CANCELLED_MS = 20_000;
+const STILL_FROZEN = "in service; the cluster still takes no writes";
 
 export interface Outcome {
   status: "succeeded" | "failed" | "paused";
@@ -61,14 +62,12 @@ export class Conductor {
       if ((await run.insist(() => clusterIdentity(kube))) !== run.record.cluster) {
         throw new Error("the kubeconfig now leads to another cluster than the one that was surveyed");
       }
-      await run.takeLock();
-      run.history = await run.insist(() => readJournal(kube));
-      run.record.number = (run.history.at(-1)?.number ?? 0) + 1;
-      await run.insist(() => writeRun(kube, run.record));
-      await this.adopt();
+      run.frozen = await this.isFrozen();
+      await (run.frozen ? run.confirmLock() : run.takeLock());
+      await this.openRecord();
       await this.notify({ type: "started", run: run.record });
       await this.operation.prepare?.(run);
-      await run.insist(() => writeRun(kube, run.record));
+      if (!run.frozen) await run.insist(() => writeRun(kube, run.record));
     });
   }
 
@@ -92,6 +91,11 @@ export class Conductor {
       attempt.record.steps.push(timing);
       await step.perform(run, attempt);
       timing.finishedAt = now();
+      if (run.frozen && !(await this.isFrozen())) {
+        run.frozen = false;
+        await run.takeLock();
+        await this.openRecord();
+      }
       await (step === steps.at(-1) ? this.complete(attempt) : attempt.save());
     });
   }
@@ -110,6 +114,25 @@ export class Conductor {
   /** For a cancellation that comes between two steps. */
   async abandon(): Promise<void> {
     await this.guarded("Cancel", () => Promise.resolve());
+  }
+
+  private isFrozen(): Promise<boolean> {
+    return this.run.insist(async () => (await this.operation.isFrozen?.(this.run)) ?? false);
+  }
+
+  /** A run that began frozen does this again under the lock, since another may have taken its number. */
+  private async openRecord(): Promise<void> {
+    const { run } = this;
+    const { kube } = run.cluster;
+    run.history = await run.insist(() => readJournal(kube));
+    run.record.number = (run.history.at(-1)?.number ?? 0) + 1;
+    if (run.frozen) return;
+    await run.insist(() => writeRun(kube, run.record));
+    for (const node of run.record.nodes) {
+      node.run = run.record.number;
+      await run.insist(() => writeNode(kube, node));
+    }
+    await this.adopt();
   }
 
   private async guarded(step: string, act: () => Promise<void>): Promise<Outcome> {
@@ -134,7 +157,7 @@ export class Conductor {
     let message = reason;
     if (attempt) {
       this.attempt = undefined;
-      const state = await wrapUpFailure(run, attempt, this.operation);
+      const state = run.frozen ? STILL_FROZEN : await wrapUpFailure(run, attempt, this.operation);
       const failure = status === "paused" ? undefined : { step, reason, state };
       Object.assign(attempt.record, { status, failure, finishedAt: run.cluster.kube.now().toISOString() });
       await this.journal(() => attempt.save());
@@ -224,6 +247,7 @@ export class Conductor {
   /** Once the lock is another run's, so is the journal. */
   private async journal(write: () => Promise<void>): Promise<void> {
     try {
+      if (this.run.frozen) throw new Error("the cluster took no writes");
       if (!this.run.holdsLock) throw new Error("the lock was lost");
       await write();
     } catch (error) {

@@ -41,6 +41,8 @@ export interface Run {
   readonly work: Work[];
   /** Fires on Ctrl-C, and when the engine or the Lease is lost. While cleaning up it is a short deadline instead. */
   readonly signal: AbortSignal;
+  /** The cluster takes no writes, so the run has neither the Lease nor a journal yet. See `Operation.isFrozen`. */
+  readonly frozen: boolean;
   /** Shown live on the step's row. */
   status(text: string): void;
   /** Stays in the output. */
@@ -101,6 +103,11 @@ export interface Operation {
   rowType: string;
   /** Only reads. Lists the selected nodes in order, with whatever it alone can see is wrong. */
   plan(survey: Survey): Promise<{ work: Work[]; findings: Finding[] }>;
+  /**
+   * Whether the cluster refuses every write, for a cause that this operation ends. Nobody else can take the Lease or
+   * cordon then, so the run needs only that no Lease is live. It takes the lock after the step that ends the cause.
+   */
+  isFrozen?(run: Run): Promise<boolean>;
   /** Under the lock, before the first node. */
   prepare?(run: Run): Promise<void>;
   /** The same list whether or not the work is due, so that resource names are stable. */
