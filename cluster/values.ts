@@ -23,9 +23,10 @@ export const version = z.string({ error: VERSION_HINT }).transform((text, contex
 /** Kubernetes names are lower case, however the host name was typed. */
 export const nodeName = z.coerce.string().trim().toLowerCase().min(1);
 
-/** A list whose key may be empty and whose entries may be blank, as happens when YAML lines are commented out. */
+/** A list whose key may be empty and whose entries may be blank, as when YAML lines are commented out. One word is a list of one. */
 export function listOf<Item extends z.ZodType>(item: Item): z.ZodPrefault<z.ZodType<z.output<Item>[]>> {
-  const tidy = (value: unknown): unknown => (Array.isArray(value) ? value.filter((v) => v !== null) : (value ?? []));
+  const tidy = (value: unknown): unknown =>
+    typeof value === "string" ? [value] : Array.isArray(value) ? value.filter((v) => v !== null) : (value ?? []);
   return z.preprocess(tidy, z.array(item)).prefault([]);
 }
 

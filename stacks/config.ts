@@ -51,6 +51,9 @@ export function withoutEmptyKeys(config: Record<string, unknown>): Record<string
 /** Reports every fault at once, each with its key. */
 export function parseConfig(config: Record<string, unknown>): StackConfig {
   const result = stackConfig.safeParse(config, { error: unknownKeyMessage });
+  if (result.success && config.nodes !== undefined && result.data.nodes.length === 0) {
+    throw new InputError(`${PREFIX}nodes: the list is empty. Name the nodes, or remove the key to act on all of them.`);
+  }
   if (result.success) return result.data;
   throw new InputError(
     ...result.error.issues.flatMap((issue) => {
