@@ -22,5 +22,7 @@ export interface Cluster {
   readonly members: Member[];
   /** Throws, saying how to give one, for a node with no known address. */
   machine(name: string): Machine;
+  /** Reads the members again. A node that has joined since may have brought an address. */
+  refresh(): Promise<void>;
   close(): void;
 }

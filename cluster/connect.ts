@@ -29,7 +29,8 @@ export async function connect(where: Whereabouts): Promise<Cluster> {
     throw new Error(`no address is known for ${member.name}. Give it in the inventory or in paceline:addresses.`);
   }
 
-  const members = await listMembers(registered, { inventory, fallback, apiHost: serverHost(config) }, open);
+  const book = { inventory, fallback, apiHost: serverHost(config) };
+  const members = await listMembers(registered, book, open);
   const byName = new Map(members.map((member) => [member.name, member]));
   const opened = new Map<string, Machine>();
   return {
@@ -41,6 +42,11 @@ export async function connect(where: Whereabouts): Promise<Cluster> {
       const machine = opened.get(name) ?? open(byName.get(name) ?? { name, role: "worker", registered: false });
       opened.set(name, machine);
       return machine;
+    },
+    async refresh() {
+      members.splice(0, Infinity, ...(await listMembers((await kube.list(nodes)) ?? [], book, open)));
+      for (const member of members) byName.set(member.name, member);
+      opened.clear();
     },
     close() {
       machines.close();

@@ -108,7 +108,9 @@ function forData({ gates }: Settings, { cephToolbox, membership }: Footprint): R
     ),
     ...when(
       membership,
-      may("delete", "", "nodes"),
+      may("delete", "", "nodes pods"),
+      may("patch delete", "longhorn.io", "nodes"),
+      may("delete", "longhorn.io", "replicas"),
       may(FOLLOW, "ceph.rook.io", "cephblockpools cephfilesystems cephobjectstores"),
     ),
   ];

@@ -75,7 +75,9 @@ function unknownKeyMessage(issue: z.core.$ZodRawIssue): string | undefined {
 
 /** Reads the files that the config names. */
 export function whereaboutsOf(config: StackConfig): Whereabouts {
-  const { kubeconfig, talosconfig, version, images } = config;
+  const { kubeconfig, talosconfig, images } = config;
+  // For a Kubernetes upgrade it is not the version of the nodes.
+  const version = config.operation === "kubernetes" ? undefined : config.version;
   return {
     kubeconfig,
     talosconfig,

@@ -125,7 +125,7 @@ async function runSteps(
       expectedGates,
     } satisfies RunSpec),
   );
-  const environment = { PACELINE_OPERATION: settings.operation };
+  const environment = { PACELINE_OPERATION: settings.operation, PACELINE_CLUSTER: plan.cluster };
 
   await sequence.step("Begin", name, parent, { due, spec: pulumi.secret(spec) });
   const hasBegun = due && sequence.isGoing;
