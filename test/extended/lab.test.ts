@@ -177,18 +177,25 @@ describe("a lab with one control-plane node", () => {
   });
 });
 
-test("a lab that is killed leaves neither its folder nor a process, even one in a session of its own", async () => {
-  const script = 'setsid sleep 600 & echo "$LAB_DIRECTORY" $! $$; sleep 600';
-  const args = ["--import", "tsx", "test/lab/main.ts", "test/scenarios/slow-rebuild.yaml", "--", "sh", "-c", script];
-  const main = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit"] });
-  const [line] = await once(createInterface({ input: main.stdout }), "line");
-  const [directory, ...descendants] = line.split(" ");
-  const children = readFileSync(`/proc/${main.pid}/task/${main.pid}/children`, "utf8").trim().split(" ");
-  const isAlive = (pid: string) =>
-    existsSync(`/proc/${pid}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  expect(children.filter(isAlive).length).toBeGreaterThan(4);
+test.each([
+  ["SIGKILL", null],
+  ["SIGINT", 130],
+] as const)(
+  "after %s the lab leaves no folder and no process, even one in a session of its own",
+  async (signal, exitCode) => {
+    const script = 'setsid sleep 600 & echo "$LAB_DIRECTORY" $! $$; exec sleep 600';
+    const args = ["--import", "tsx", "test/lab/main.ts", "test/scenarios/slow-rebuild.yaml", "--", "sh", "-c", script];
+    const main = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit"] });
+    const [line] = await once(createInterface({ input: main.stdout }), "line");
+    const [directory, ...descendants] = line.split(" ");
+    const children = readFileSync(`/proc/${main.pid}/task/${main.pid}/children`, "utf8").trim().split(" ");
+    const isAlive = (pid: string) =>
+      existsSync(`/proc/${pid}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+    expect(children.filter(isAlive).length).toBeGreaterThan(4);
 
-  main.kill("SIGKILL");
-  await vi.waitFor(() => expect([...children, ...descendants].filter(isAlive)).toEqual([]), 20_000);
-  expect(existsSync(directory)).toBe(false);
-});
+    main.kill(signal);
+    expect((await once(main, "exit"))[0]).toBe(exitCode);
+    await vi.waitFor(() => expect([...children, ...descendants].filter(isAlive)).toEqual([]), 20_000);
+    expect(existsSync(directory)).toBe(false);
+  },
+);

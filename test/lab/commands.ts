@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import { constants } from "node:os";
+import { isatty } from "node:tty";
 import type { Processes } from "./processes";
 
 export interface RunOptions {
@@ -26,7 +27,7 @@ export interface RunningCommand {
   waitForOutput(pattern: RegExp | string): Promise<void>;
   /** Signals the command alone. */
   kill(signal: NodeJS.Signals): void;
-  /** Sends SIGINT to the command's process group, as Ctrl-C does. */
+  /** Sends SIGINT to the command's process group, as Ctrl-C does. A command that has the terminal gets it from there. */
   interrupt(): void;
 }
 
@@ -40,7 +41,9 @@ export function startCommand(
   options: RunOptions,
 ): RunningCommand {
   const { env, cwd, input, inherit } = options;
-  const child = processes.spawn(command, args, { env, cwd, detached: !inherit, stdio: inherit ? "inherit" : "pipe" });
+  // Only the terminal's own process group can read from it.
+  const detached = !(inherit && isatty(0));
+  const child = processes.spawn(command, args, { env, cwd, detached, stdio: inherit ? "inherit" : "pipe" });
   let [output, stdout] = ["", ""];
   child.stdin?.on("error", () => undefined).end(input);
   child.stdout?.setEncoding("utf8").on("data", (text: string) => (stdout += text));
@@ -66,6 +69,8 @@ export function startCommand(
     waitForOutput,
     output: () => output,
     kill: (signal) => void child.kill(signal),
-    interrupt: () => void process.kill(-child.pid!, "SIGINT"),
+    interrupt() {
+      if (detached && child.exitCode === null && child.signalCode === null) process.kill(-child.pid!, "SIGINT");
+    },
   };
 }

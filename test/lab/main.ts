@@ -2,9 +2,27 @@
 import { accessSync, constants, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { withLab } from ".";
+import { type RunningCommand, withLab } from ".";
 
 const USAGE = "usage: npm run lab -- SCENARIO.yaml [--report FILE] [-- COMMAND [ARG...]]";
+
+const ECHO_WINDOW = 300;
+const TERMINATION_GRACE = 5000;
+
+/** The command needs the lab while it winds down, so a signal ends the command, and that ends the lab. */
+function passSignalsTo(command: () => RunningCommand): void {
+  let interruptedAt = 0;
+  process.on("SIGINT", () => {
+    // npm repeats a signal that the whole group got, and Pulumi takes a second one as an order to stop at once.
+    if (Date.now() - interruptedAt > ECHO_WINDOW) command().interrupt();
+    interruptedAt = Date.now();
+  });
+  for (const signal of ["SIGTERM", "SIGHUP"] as const)
+    process.on(signal, () => {
+      command().kill(signal);
+      setTimeout(() => command().kill("SIGKILL"), TERMINATION_GRACE);
+    });
+}
 
 async function main(argv: string[]): Promise<number> {
   const split = argv.includes("--") ? argv.indexOf("--") : argv.length;
@@ -22,10 +40,8 @@ async function main(argv: string[]): Promise<number> {
 
   return withLab(fromCaller(positionals[0]!), async (lab) => {
     if (!command) console.error("The lab is up. Try `pulumi preview`, and leave with `exit`.");
+    passSignalsTo(() => running);
     const running = lab.spawn(command ?? process.env.SHELL ?? "sh", args, { inherit: true });
-    // A terminal sends Ctrl-C to the command too, which needs the lab while it winds down.
-    process.on("SIGINT", () => undefined);
-    for (const signal of ["SIGTERM", "SIGHUP"] as const) process.on(signal, () => running.kill(signal));
     const { exitCode, output } = await running.done;
     process.stderr.write(output);
     const report = lab.report();

@@ -1,16 +1,21 @@
 // Watches from the lab's side, and records what a roll must never cause.
+import { z } from "zod";
+import { listOf } from "../../cluster/values";
 import type { Budget, LabContext, Node, Pod } from "./context";
 import type { ApiCall } from "./cluster/front";
 import { keyOf, LAB_MANAGER } from "./cluster/kube";
 import { isReady, selects } from "./cluster/watch";
 import type { Machine } from "./node/machine";
 
-export interface Outages {
-  controlPlane?: boolean;
-  volumes?: string[];
-  budgets?: string[];
-  pods?: string[];
-}
+const names = listOf(z.coerce.string().trim()).catch([]);
+
+/** What cannot be read declares nothing. */
+export const declaredOutages = z.preprocess(
+  (value) => (typeof value === "object" && value !== null && !Array.isArray(value) ? value : {}),
+  z.object({ controlPlane: z.boolean().catch(false), volumes: names, budgets: names, pods: names }),
+);
+
+export type Outages = z.output<typeof declaredOutages>;
 
 export interface LabEvent {
   /** Milliseconds since 1970. */
@@ -121,7 +126,7 @@ export class Referee {
   }
 
   private isExcused(pod: Pod): boolean {
-    const { pods = [], budgets = [] } = this.outages();
+    const { pods, budgets } = this.outages();
     const isWaived = (budget: Budget) =>
       budgets.includes(keyOf(budget)) || this.budgetExcuses.some((excuse) => excuse(budget));
     return (

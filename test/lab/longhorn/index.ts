@@ -60,8 +60,10 @@ export class Longhorn implements RunningAddon, Surroundings {
       (name, claim, count) => this.create(name, claim, count),
       this.trigger,
     );
-    for (const watched of [lab.pods, lab.nodes, lab.budgets, this.settings]) watched.on(this.trigger);
-    lab.containers.on("start", this.trigger).on("stop", this.trigger);
+    for (const watched of [lab.nodes, lab.budgets, this.settings]) watched.on(this.trigger);
+    const onPod = (pod: Pod) => (pod.metadata.namespace === NAMESPACE || claimsOf(pod).length > 0) && this.trigger();
+    lab.pods.on(onPod);
+    for (const event of ["start", "stop"] as const) lab.containers.on(event, ({ pod }) => onPod(pod));
     lab.containers.serve({ matches: (pod) => claimsOf(pod).length > 0, canStart: (pod) => this.hasVolumes(pod) });
     lab.power.on("off", ({ byClient }) => this.step(byClient));
     lab.power.on("wipe", ({ host, byClient }) => {
@@ -96,9 +98,8 @@ export class Longhorn implements RunningAddon, Surroundings {
     for (const { name, workload } of specs) if (workload) this.volumes.get(name)!.pinnedTo = undefined;
     await kube.apply(workloads.map(({ controller }) => controller));
     const claims = this.lab.watch<{ status?: { phase?: string } }>("/api/v1/persistentvolumeclaims");
-    await life.until("claims to be bound", () =>
-      [...this.byClaim.keys()].every((key) => claims.get(key)?.status?.phase === "Bound"),
-    );
+    const areBound = () => [...this.byClaim.keys()].every((key) => claims.get(key)?.status?.phase === "Bound");
+    await life.until("claims to be bound", areBound, 120_000 + 500 * specs.length);
     this.trigger();
   }
 
@@ -237,7 +238,7 @@ export class Longhorn implements RunningAddon, Surroundings {
   }
 
   private isDeclared({ name, claim }: Volume): boolean {
-    return this.lab.referee.outages().volumes?.some((declared) => declared === name || declared === claim) ?? false;
+    return this.lab.referee.outages().volumes.some((declared) => declared === name || declared === claim);
   }
 
   private isWaived(budget: Budget): boolean {

@@ -7,7 +7,7 @@ import { parse, stringify } from "yaml";
 import { kubeconfig } from "../cluster/pki";
 import type { LabContext } from "../context";
 import { writeFiles } from "../files";
-import type { Outages } from "../referee";
+import { declaredOutages, type Outages } from "../referee";
 import { cacheDirectory, hasOrdinaryPulumi } from "../tools";
 
 const CHECKOUT = resolve(__dirname, "../../..");
@@ -79,7 +79,7 @@ export class Project {
   outages(): Outages {
     const outages = this.settings().config?.[`${PROJECT}:outages`];
     // `pulumi config set` without --path stores JSON as a string.
-    return ((typeof outages === "string" ? parse(outages) : outages) as Outages | undefined) ?? {};
+    return declaredOutages.parse(typeof outages === "string" ? parse(outages) : outages);
   }
 
   /** As `pulumi stack output --json` gives them. */
