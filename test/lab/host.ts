@@ -8,6 +8,14 @@ export interface BootedSystem {
   extensions?: string[];
 }
 
+export interface StaticPod {
+  image: string;
+  annotations?: Record<string, string>;
+  /** Further fields of its one container, such as `command`. */
+  container?: object;
+  volumes?: object[];
+}
+
 export interface Host {
   readonly name: string;
   readonly role: "controlplane" | "worker";
@@ -36,7 +44,7 @@ export interface Host {
   /** Restarts the kubelet as another version. */
   setKubeletVersion(version: string): Promise<void>;
   /** Changes a control-plane component, such as `kube-apiserver`, and so its mirror pod. */
-  setStaticPod(component: string, pod: { image: string; annotations?: Record<string, string> }): Promise<void>;
+  setStaticPod(component: string, pod: StaticPod): Promise<void>;
   /** Calls the Kubernetes API as the node's own software would; these calls are not counted as changes. */
   kube(method: string, path: string, body?: unknown): Promise<{ status: number; body: unknown }>;
   /** Spends lab time on something that a real node would, such as running the installer. */

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { timestamp } from "../cluster/kube";
 import type { LabContext, Node } from "../context";
+import type { StaticPod } from "../host";
 import type { Lifetime } from "../lifetime";
 import { serveKubelet } from "./kubelet-server";
 import type { Machine } from "./machine";
@@ -11,11 +12,6 @@ const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler
 const PRESSURES = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 const CAPACITY = { cpu: "64", memory: "256Gi", "ephemeral-storage": "500Gi", pods: "250" };
 const STATE_TAINTS = /^node\.kubernetes\.io\/(unschedulable|unreachable|not-ready)$/;
-
-interface StaticPod {
-  image: string;
-  annotations?: Record<string, string>;
-}
 
 export class Kubelet {
   version: string;
@@ -107,7 +103,8 @@ export class Kubelet {
         hostNetwork: true,
         priorityClassName: "system-cluster-critical",
         tolerations: [{ operator: "Exists", effect: "NoExecute" }],
-        containers: [{ name: component, image: pod.image }],
+        containers: [{ name: component, image: pod.image, ...pod.container }],
+        volumes: pod.volumes,
       },
     };
     await this.lab.kube.insist("POST", "/api/v1/namespaces/kube-system/pods", manifest, { life });

@@ -5,7 +5,7 @@ import type { Reply } from "../cluster/kube";
 import { isReady } from "../cluster/watch";
 import type { LabContext } from "../context";
 import { writeFiles } from "../files";
-import type { BootedSystem, Host } from "../host";
+import type { BootedSystem, Host, StaticPod } from "../host";
 import type { Lifetime } from "../lifetime";
 import type { NodeSpec } from "../scenario";
 import { Kubelet } from "./kubelet";
@@ -129,7 +129,7 @@ export class Machine implements Host {
     return this.span.background(() => this.kubelet.setVersion(version));
   }
 
-  setStaticPod(component: string, pod: { image: string; annotations?: Record<string, string> }): Promise<void> {
+  setStaticPod(component: string, pod: StaticPod): Promise<void> {
     return this.span.background(() => this.kubelet.setStaticPod(component, pod));
   }
 
