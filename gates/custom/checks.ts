@@ -45,6 +45,7 @@ export const checksGate: Gate<Reading[], Options> = {
   name: "checks",
   phases: ["pre", "post"],
   options,
+  patience: ({ list }) => Math.max(0, ...list.map(({ timeout }) => timeout ?? 0)),
 
   async read(look, _turn, { list }) {
     if (list.length === 0) return undefined;
@@ -62,11 +63,6 @@ export const checksGate: Gate<Reading[], Options> = {
     );
   },
 };
-
-/** The longest `timeout` among the checks, in milliseconds. */
-export function longestTimeout({ list }: Options): number {
-  return Math.max(0, ...list.map(({ timeout }) => timeout ?? 0));
-}
 
 // A watch is kept for each Kind value, so a check must get the same one at every look.
 const resolved = new WeakMap<KubeReader, Map<string, Kind<Checked>>>();

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { checksGate, longestTimeout } from "../../../../gates/custom/checks";
+import { checksGate } from "../../../../gates/custom/checks";
 import { selector, selectorText } from "../../../../gates/custom/selector";
 import { lines, node, standIn } from "../data/stand-in";
 
@@ -154,6 +154,6 @@ describe("the config", () => {
 
   it("asks for the longest of the timeouts", () => {
     const list = ["5m", "1h", undefined].map((timeout) => ({ ...type, expr: "true", timeout }));
-    expect(longestTimeout(checksGate.options.parse({ list }))).toBe(3_600_000);
+    expect(checksGate.patience(checksGate.options.parse({ list }))).toBe(3_600_000);
   });
 });
