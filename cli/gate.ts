@@ -2,6 +2,7 @@ import { Command, Option } from "commander";
 import type { Cluster } from "../cluster/cluster";
 import { connect } from "../cluster/connect";
 import { InputError } from "../cluster/errors";
+import { nodes } from "../cluster/kube/kinds";
 import { suggestion } from "../cluster/values";
 import { readJournal } from "../components/journal";
 import { targetOf } from "../components/operations/upgrade";
@@ -56,7 +57,11 @@ async function turnFor(cluster: Cluster, look: Look, settings: StackConfig, name
   const hasTarget = settings.operation === "upgrade" && (settings.version ?? member.listed?.version) !== undefined;
   const survey = { look, settings, history, imageOverride: imageOverrideOf(settings) };
   const target = hasTarget ? await targetOf(survey, member, facts) : undefined;
-  const since = { bootIdBefore: attempt?.command?.bootId, versionBefore: attempt?.before?.version };
+  const since = {
+    bootIdBefore: attempt?.command?.bootId,
+    versionBefore: attempt?.before?.version,
+    returnedAt: await readySince(look, name),
+  };
   return {
     // With no target, the question is whether the node can go down and come back as it is.
     operation: settings.operation === "upgrade" && !target ? "reboot" : settings.operation,
@@ -67,4 +72,10 @@ async function turnFor(cluster: Cluster, look: Look, settings: StackConfig, name
     policy: settings,
     now: cluster.kube.now(),
   };
+}
+
+async function readySince(look: Look, name: string): Promise<Date | undefined> {
+  const node = (await look.list(nodes)).find(({ metadata }) => metadata.name === name);
+  const since = node?.status.conditions.find(({ type }) => type === "Ready")?.lastTransitionTime;
+  return since ? new Date(since) : undefined;
 }

@@ -62,6 +62,8 @@ export interface InstallResult {
 
 export interface InstallOptions {
   rebootMode: RebootMode;
+  /** Talos's older call refuses one of two etcd members, unless forced. */
+  mayLoseQuorum?: boolean;
   signal: AbortSignal;
   onProgress(line: string): void;
 }

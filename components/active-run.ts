@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { Cluster } from "../cluster/cluster";
 import { Mirror } from "../cluster/kube/mirror";
@@ -9,7 +10,9 @@ import { FORMAT, type RunRecord } from "./record";
 import type { Settings } from "./settings";
 import type { RunSpec } from "./spec";
 import type { Run, Work } from "./step";
-import { type Condition, until, type WaitOptions } from "./waiting";
+import { type Condition, until, type WaitOptions, withDeadline } from "./waiting";
+
+const STRAGGLER_MS = 2_000;
 
 /** Whoever started the run: the Pulumi engine. */
 export interface Supervisor {
@@ -34,6 +37,7 @@ export class ActiveRun implements Run {
   private readonly stackId: string;
   private readonly lost = new AbortController();
   private readonly oneWriter = pLimit(1);
+  private readonly inFlight = new Set<Promise<unknown>>();
   private renewals?: NodeJS.Timeout;
   private lastTick = Date.now();
 
@@ -94,7 +98,12 @@ export class ActiveRun implements Run {
 
   async insist<Result>(call: () => Promise<Result>, timeout = this.settings.timeouts.boot): Promise<Result> {
     let result: Result | undefined;
-    await this.until(timeout, async () => void (result = await call()));
+    await this.until(timeout, async () => {
+      const pending = call();
+      this.inFlight.add(pending);
+      result = await pending.finally(() => this.inFlight.delete(pending));
+      return undefined;
+    });
     return result as Result;
   }
 
@@ -113,8 +122,16 @@ export class ActiveRun implements Run {
   }
 
   /** Lets the clean-up go on after a cancellation, for a limited time. */
-  cleanUpWithin(milliseconds: number): void {
-    this.signal = AbortSignal.any([AbortSignal.timeout(milliseconds), this.lost.signal]);
+  async cleanUpWithin(milliseconds: number): Promise<void> {
+    // A call that the cancellation cut short may still land, and must not land after its undoing.
+    await Promise.race([Promise.allSettled(this.inFlight), sleep(STRAGGLER_MS, undefined, { ref: false })]);
+    this.signal = withDeadline(this.lost.signal, milliseconds);
+  }
+
+  /** Asks the cluster, since a later run may have taken over between two renewals. */
+  async stillHoldsLock(): Promise<boolean> {
+    if (this.holdsLock) await this.insist(() => this.renew()).catch(() => undefined);
+    return this.holdsLock;
   }
 
   async releaseLock(): Promise<void> {

@@ -152,7 +152,7 @@ export class Conductor {
     const reason = describeError(isCancelled ? this.supervisor.signal.reason : error);
     const status = isCancelled ? "interrupted" : error instanceof Pause ? "paused" : "failed";
     if (run.record.status === "running") Object.assign(run.record, { status, reason });
-    run.cleanUpWithin(isCancelled ? CLEAN_UP_WHEN_CANCELLED_MS : CLEAN_UP_MS);
+    await run.cleanUpWithin(isCancelled ? CLEAN_UP_WHEN_CANCELLED_MS : CLEAN_UP_MS);
 
     let message = reason;
     if (attempt) {
@@ -191,7 +191,7 @@ export class Conductor {
     const { run } = this;
     const { record, cluster } = run;
     if (!this.supervisor.signal.aborted)
-      run.cleanUpWithin(this.isJournalled ? CLEAN_UP_MS : CLEAN_UP_WHEN_CANCELLED_MS);
+      await run.cleanUpWithin(this.isJournalled ? CLEAN_UP_MS : CLEAN_UP_WHEN_CANCELLED_MS);
     if (record.status === "running") record.status = "succeeded";
     record.finishedAt = cluster.kube.now().toISOString();
     record.summary = summarise(record.nodes);

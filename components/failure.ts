@@ -12,7 +12,7 @@ import { unlessAborted } from "./waiting";
 /** Puts an unchanged node back into service, undoes our chores, and describes the node as it is left. */
 export async function wrapUpFailure(run: ActiveRun, attempt: Attempt, operation: Operation): Promise<string> {
   const { record } = attempt;
-  if (!run.holdsLock) return "not known, since this run no longer holds the lock";
+  if (!(await run.stillHoldsLock())) return "not known, since this run no longer holds the lock";
   let isTidy = true;
   const tidy = (what: string, undo?: Promise<void>): Promise<void> | undefined =>
     undo?.catch((error: unknown) => {

@@ -85,6 +85,13 @@ function asPending(error: unknown): string {
   throw error;
 }
 
+/** `AbortSignal.any` holds a timeout signal so weakly that Node 20 may collect it before it fires. */
+export function withDeadline(signal: AbortSignal, milliseconds: number): AbortSignal {
+  const deadline = new AbortController();
+  setTimeout(() => deadline.abort(new Error(`no answer within ${formatDuration(milliseconds)}`)), milliseconds).unref();
+  return AbortSignal.any([signal, deadline.signal]);
+}
+
 export async function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
   const settled = new AbortController();
   const aborted = signal.aborted ? Promise.resolve() : once(signal, "abort", { signal: settled.signal });

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Whereabouts } from "../cluster/connect";
 import { InputError } from "../cluster/errors";
+import type { Member } from "../cluster/fleet";
 import { fieldPath } from "../cluster/files";
 import { projectPath } from "../cluster/paths";
 import { suggestion } from "../cluster/values";
@@ -91,4 +92,13 @@ export function imageOverrideOf({ images = {} }: StackConfig): Survey["imageOver
     const entry = images[facts.nodeName];
     return entry === undefined ? undefined : installerFor(entry, version, facts);
   };
+}
+
+export function requireKnownNodes(key: string, named: string[], members: Member[]): void {
+  const names = members.map(({ name }) => name);
+  const unknown = named.filter((name) => !names.includes(name));
+  const problems = unknown.map(
+    (name) => `${PREFIX}${key}: the cluster has no node "${name}".${suggestion(name, names)}`,
+  );
+  if (problems.length > 0) throw new InputError(...problems);
 }

@@ -10,6 +10,7 @@ import {
   fromPulumiConfig,
   imageOverrideOf,
   parseConfig,
+  requireKnownNodes,
   type stackConfig,
   whereaboutsOf,
   withoutEmptyKeys,
@@ -42,7 +43,8 @@ export class Roll extends pulumi.ComponentResource {
     const isPlanned = (done: Result): boolean => pulumi.runtime.isDryRun() && done.status === "succeeded" && !done.runs;
     this.status = result.status;
     this.blockers = result.blockers;
-    this.stateBoundary = result.apply((done) => done.stateBoundary);
+    // A preview prints the table itself, which reads better than the output's JSON.
+    this.stateBoundary = pulumi.runtime.isDryRun() ? unknownInPreview() : result.apply((done) => done.stateBoundary);
     this.runs = result.apply((done) =>
       isPlanned(done) ? unknownInPreview<Result["runs"]>() : pulumi.output(done.runs),
     );
@@ -73,6 +75,7 @@ export class Roll extends pulumi.ComponentResource {
     const stack = `${pulumi.getProject()}/${pulumi.getStack()}`;
     const cluster = await connect(whereabouts);
     try {
+      if (!inventory) requireKnownNodes("images", Object.keys(settings.images ?? {}), cluster.members);
       const plan = await makePlan(cluster, settings, stack, imageOverrideOf(settings));
       const result = await roll({
         name,

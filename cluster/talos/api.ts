@@ -55,7 +55,7 @@ const { root } = protobuf.parse(`
 
   message RebootRequest { int32 mode = 1; }
   message LegacyPullRequest { int32 namespace = 1; string reference = 2; }
-  message LegacyUpgradeRequest { string image = 1; int32 reboot_mode = 5; }
+  message LegacyUpgradeRequest { string image = 1; bool force = 4; int32 reboot_mode = 5; }
   message DmesgRequest { bool follow = 1; bool tail = 2; }
   message Event {
     message Any { string type_url = 1; bytes value = 2; }
@@ -182,7 +182,7 @@ export const api = {
   reboot: command("Reboot", "RebootRequest"),
   rollback: command("Rollback"),
   legacyPull: command("ImagePull", "LegacyPullRequest"),
-  // The request has no room for preserve, stage or force: each would skip Talos's own etcd checks or its drain.
+  // The request has no room for preserve or stage: they would skip Talos's own etcd checks or its drain.
   legacyUpgrade: command("Upgrade", "LegacyUpgradeRequest"),
   dmesg: machine("Dmesg", "DmesgRequest", "Data", data),
   events: machine("Events", "Empty", "Event", event),

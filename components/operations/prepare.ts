@@ -6,6 +6,7 @@ import { describeStores, inspectStores } from "../../gates/stores";
 import { surveyTurn } from "../attempt";
 import { pullRepairImage } from "../repair";
 import { repair } from "../steps/migrate";
+import { withDeadline } from "../waiting";
 import { bystanders } from "./selection";
 import type { Run } from "../step";
 
@@ -16,7 +17,7 @@ export async function pullEverywhere(run: Run): Promise<void> {
   run.status(`pulling the image on ${targets.size} node(s)`);
   const results = await askEach([...targets.keys()], async (node) => {
     const target = targets.get(node);
-    const signal = AbortSignal.any([run.signal, AbortSignal.timeout(run.settings.timeouts.boot)]);
+    const signal = withDeadline(run.signal, run.settings.timeouts.boot);
     if (target) await run.insist(() => run.cluster.machine(node).pull(target, signal));
     run.status(`pulled the image on ${++pulled} of ${targets.size} node(s)`);
   });

@@ -40,7 +40,10 @@ export async function roll(job: RollJob): Promise<RollResult> {
   const { name, parent, plan, settings } = job;
   const rowOf = nodeRows(job);
   await pulumi.log.info(describePlan(plan), parent);
-  const blockers = await logFindings(plan, rowOf);
+  const blockers = findingsWith("block", plan.results).map(
+    ({ node, gate, found }) => `${node ?? "cluster"}: ${gate}: ${found}`,
+  );
+  await logFindings(plan, rowOf);
 
   const identity = new ClusterIdentity(
     name,
@@ -80,17 +83,15 @@ function nodeRows({ name, parent, plan }: RollJob): RowOf {
   };
 }
 
-/** Each finding goes under its node. Gives the blockers. A warning that several nodes share is given once. */
-async function logFindings({ results }: Plan, rowOf: RowOf): Promise<string[]> {
-  const blockers = findingsWith("block", results);
-  for (const finding of blockers) await pulumi.log.error(describeFinding(finding), rowOf(finding.node));
+/** Each blocker goes under its node. A warning that several nodes share is given once. */
+async function logFindings({ results }: Plan, rowOf: RowOf): Promise<void> {
+  for (const finding of findingsWith("block", results))
+    await pulumi.log.error(describeFinding(finding), rowOf(finding.node));
   const warnings = [...findingsWith("wait", results), ...findingsWith("warn", results)];
   for (const [text, same] of groupBy(warnings, describeFinding)) {
     const nodes = same.flatMap(({ node }) => node ?? []);
-    if (nodes.length > 1) await pulumi.log.warn(`${listSome(nodes, 10)}: ${text}`, rowOf());
-    else await pulumi.log.warn(text, rowOf(nodes[0]));
+    await pulumi.log.warn(nodes.length > 0 ? `${listSome(nodes, 10)}: ${text}` : text, rowOf());
   }
-  return blockers.map(({ node, gate, found }) => `${node ?? "cluster"}: ${gate}: ${found}`);
 }
 
 async function blockOtherCluster({ plan, parent, settings }: RollJob, recorded: string): Promise<string | undefined> {

@@ -18,7 +18,11 @@ export class Sequence {
   runNumber?: number;
 
   private readonly startedAt = Date.now();
-  private previous?: pulumi.Resource;
+  /**
+   * The latest row under each parent. No row depends on one of another node: under `--target`, Pulumi carries a
+   * skipped row's old dependencies over without their parents, and then refuses its own state.
+   */
+  private readonly latest = new Map<pulumi.Resource, pulumi.Resource>();
   private commands: pulumi.Output<ShellResult>[] = [];
 
   constructor(private readonly roll: string) {}
@@ -39,9 +43,9 @@ export class Sequence {
       step,
       name,
       { ...args, roll: this.roll, commands },
-      { parent, dependsOn: this.previous },
+      { parent, dependsOn: this.latest.get(parent) },
     );
-    this.previous = resource;
+    await this.append(parent, resource);
     if (!args.due || pulumi.runtime.isDryRun()) return undefined;
 
     const result = await resource.outcome();
@@ -67,8 +71,8 @@ export class Sequence {
     const run = pulumi.runtime.isDryRun() ? unknownInPreview<string>() : String(this.runNumber);
     const status = this.isGoing ? "running" : this.status;
     const all = { ...environment, PACELINE_RUN: run, PACELINE_STATUS: environment.PACELINE_STATUS ?? status };
-    const { resource, result } = await runShell(name, step, all, { parent, dependsOn: this.previous });
-    this.previous = resource;
+    const { resource, result } = await runShell(name, step, all, { parent, dependsOn: this.latest.get(parent) });
+    await this.append(parent, resource);
     this.commands.push(result);
     if (pulumi.runtime.isDryRun()) return;
 
@@ -76,5 +80,11 @@ export class Sequence {
     if (exitCode === 0) return;
     if (this.isGoing) this.status = "failed";
     await pulumi.log.error(`${step.name} exited with ${exitCode}`, resource);
+  }
+
+  private async append(parent: pulumi.Resource, row: pulumi.Resource): Promise<void> {
+    this.latest.set(parent, row);
+    // Pulumi lists rows in the order in which they reach it.
+    await known(row.urn);
   }
 }

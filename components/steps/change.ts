@@ -1,10 +1,12 @@
 // Sends a node the one call that changes it, and sees it through the reboot.
 import pRetry from "p-retry";
 import { NotDelivered, Unreachable } from "../../cluster/errors";
+import { nodes } from "../../cluster/kube/kinds";
 import type { Machine, MachineFacts } from "../../cluster/machine";
 import { redact } from "../../cluster/privacy";
 import { findException } from "../../gates/stores";
 import { chores } from "../chores";
+import { writeNode } from "../journal";
 import type { NodeCommand } from "../record";
 import type { Attempt, Run } from "../step";
 import { GaveUp } from "../waiting";
@@ -24,7 +26,7 @@ export function isOutstanding({ record }: Attempt, facts: MachineFacts): boolean
 export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void> {
   const { node, role } = attempt.work;
   for (const chore of chores) await chore.beforeReboot?.(run, attempt);
-  await confirmSafe(run, attempt);
+  await confirmReadyToGoDown(run, attempt);
   if (role !== "controlplane") return;
   const { etcd } = run.cluster.machine(node);
   // A courtesy that spares the cluster an election. The member may be the very thing that is broken.
@@ -32,6 +34,14 @@ export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void>
     .members()
     .then((members) => (members.length > 1 ? etcd.forfeitLeadership() : undefined))
     .catch(() => run.status("etcd leadership could not be handed over"));
+}
+
+async function confirmReadyToGoDown(run: Run, attempt: Attempt): Promise<void> {
+  const { node } = attempt.work;
+  await confirmSafe(run, attempt);
+  const found = await run.insist(() => run.cluster.kube.get(nodes, { name: node }));
+  if (!found?.spec.unschedulable)
+    throw new Error(`someone has uncordoned ${node}, so it may be running workloads again`);
 }
 
 /** Journals the intent, sends the call at most once, and journals its result. */
@@ -73,8 +83,9 @@ export async function send(
     if (command.withoutEffect) record.changed = wasChanged;
   }
   command.output &&= redact(command.output).slice(-OUTPUT_KEPT);
-  // A node that reboots itself may take the only API server with it, and waiting for that is the next step's job.
-  if (!command.rebootsItself) await attempt.save();
+  // A node that reboots itself may be taking the only API server with it. The end of the step saves it for certain.
+  if (command.rebootsItself) await writeNode(run.cluster.kube, record).catch(() => undefined);
+  else await attempt.save();
   return command;
 }
 
@@ -120,7 +131,7 @@ async function allowToTakeEffect(run: Run, machine: Machine, command: NodeComman
 async function rebootDeliberately(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
   const machine = run.cluster.machine(attempt.work.node);
   if ((await run.insist(() => machine.bootId())) !== command.bootId) return;
-  await confirmSafe(run, attempt);
+  await confirmReadyToGoDown(run, attempt);
   run.status("rebooting");
   await whileUndelivered(run, async () => {
     if ((await run.insist(() => machine.bootId())) === command.bootId) await machine.reboot(run.settings.rebootMode);

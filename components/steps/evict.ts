@@ -35,7 +35,7 @@ export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; storage: Pod[] 
 export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
   const { node } = attempt.work;
   const { drain: limit } = run.settings.timeouts;
-  const deadline = performance.now() + limit;
+  let deadline = performance.now() + limit;
   const wait = (condition: Condition): Promise<void> =>
     run.until(deadline - performance.now(), condition).catch((error: unknown) => {
       if (!(error instanceof GaveUp)) throw error;
@@ -53,10 +53,13 @@ export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
   const late = now.filter((pod) => !seen.has(controllerOf(pod)?.uid ?? pod.metadata.uid));
   for (const tier of drainTiers(late).workloads) await wait(gone(run, attempt, tier));
 
-  await wait((look) => stillAttached(look, node));
+  await wait((look) => stillAttached(attempt, look));
   const { storage } = drainTiers(now);
   if (storage.length === 0) return;
+  // Waiting for a rebuild is not the drain's own slowness.
+  const left = deadline - performance.now();
   await confirmSafe(run, attempt);
+  deadline = performance.now() + left;
   await wait(gone(run, attempt, storage));
 }
 
@@ -74,7 +77,7 @@ function gone(run: Run, attempt: Attempt, tier: Pod[]): Condition {
       else removed.add(pod.metadata.uid);
     }
     if (refusals.length > 0) return `a budget to release ${listSome(refusals, 3)}`;
-    if (present.length === 0 || !(await kubeletAnswers(look, attempt.work.node))) return undefined;
+    if (present.length === 0 || (await isKnownDown(attempt, look))) return undefined;
     return `pods to stop: ${listSome(present.map(nameOf), 3)}`;
   };
 }
@@ -106,13 +109,16 @@ async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise
   }
 }
 
-/** On a node that is down nothing ever confirms that a pod has stopped, or a volume has been unmounted. */
-async function kubeletAnswers(look: Look, name: string): Promise<boolean> {
-  return (await look.list(nodes)).some((node) => node.metadata.name === name && isReady(node));
+/** Nothing on such a node ever confirms that a pod has stopped. One that merely falters in its drain is waited for. */
+async function isKnownDown(attempt: Attempt, look: Look): Promise<boolean> {
+  const { node: name } = attempt.work;
+  const isUp = (await look.list(nodes)).some((node) => node.metadata.name === name && isReady(node));
+  return !isUp && attempt.turn("pre").excused.includes(name);
 }
 
-async function stillAttached(look: Look, name: string): Promise<string | undefined> {
-  if (!(await kubeletAnswers(look, name))) return undefined;
+async function stillAttached(attempt: Attempt, look: Look): Promise<string | undefined> {
+  const { node: name } = attempt.work;
+  if (await isKnownDown(attempt, look)) return undefined;
   const attached = (await look.list(volumeAttachments)).filter(({ spec }) => spec.nodeName === name);
   if (attached.length === 0) return undefined;
 

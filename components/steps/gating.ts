@@ -16,7 +16,7 @@ export async function tendChores(run: Run, look: Look): Promise<void> {
 /** Throws if a gate blocks. Otherwise gives what the gates are waiting for. */
 export function awaitedBy(results: GateResult[]): string | undefined {
   const blockers = findingsWith("block", results);
-  if (blockers.length > 0) throw new Error(blockers.map(describeFinding).join("\n"));
+  if (blockers.length > 0) throw new Error(blockers.slice(0, FINDINGS_RECORDED).map(describeFinding).join("\n"));
   const [first, ...rest] = findingsWith("wait", results);
   return first && `${first.gate}: ${first.found}${rest.length > 0 ? ` (and ${rest.length} more)` : ""}`;
 }

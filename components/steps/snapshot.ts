@@ -8,6 +8,7 @@ import { describeError } from "../../cluster/errors";
 import { projectFolder } from "../../cluster/paths";
 import type { RunRecord } from "../record";
 import type { Run } from "../step";
+import { withDeadline } from "../waiting";
 
 const HASH_BYTES = 32;
 
@@ -21,7 +22,7 @@ export async function takeSnapshot(run: Run): Promise<void> {
   for (const member of cluster.members.filter(({ role }) => role === "controlplane")) {
     run.status(`saving an etcd snapshot from ${member.name}`);
     try {
-      const signal = AbortSignal.any([run.signal, AbortSignal.timeout(settings.timeouts.boot)]);
+      const signal = withDeadline(run.signal, settings.timeouts.boot);
       record.snapshot = await saveSnapshot(
         cluster.machine(member.name).etcd.snapshot(signal),
         settings.snapshots,

@@ -83,10 +83,14 @@ async function sendImage(run: Run, attempt: Attempt): Promise<NodeCommand> {
   }
   // Every other node has had its image since the run began.
   if (record.operation === "rollback" || attempt.work.resumes) await run.insist(() => machine.pull(target, run.signal));
+  // The installer keeps the boot default, so here the other slot will not hold what runs now.
+  if (nextBoot?.switches) record.notes.otherSlot = "unknown";
+  const isOneOfTwo = run.cluster.members.filter(({ role }) => role === "controlplane").length === 2;
   run.status(`installing ${target.version}`);
   return send(run, attempt, "install", (node) =>
     node.install(target, {
       rebootMode: run.settings.rebootMode,
+      mayLoseQuorum: isOneOfTwo && run.settings.outages.controlPlane,
       // Not the run's signal: an installer cut off halfway is worse than a late Ctrl-C.
       signal: AbortSignal.timeout(run.settings.timeouts.boot),
       onProgress: (line) => run.status(`installing: ${line}`),
@@ -97,7 +101,7 @@ async function sendImage(run: Run, attempt: Attempt): Promise<NodeCommand> {
 /** Only once, since it is a toggle, and only while the other slot is known to hold what the upgrade replaced. */
 function mayToggle(run: Run, { record }: Attempt, facts: MachineFacts, isStaged = false): boolean {
   const upgrade = changedBy("upgrade", run.history).get(record.node);
-  if (record.operation !== "rollback" || !upgrade?.target) return false;
+  if (record.operation !== "rollback" || !upgrade?.target || upgrade.notes.otherSlot) return false;
   const rollback = changedBy("rollback", run.history).get(record.node);
   if (rollback && rollback.run > upgrade.run && !rollback.command?.withoutEffect) return false;
   return isStaged ? facts.bootId === upgrade.command?.bootId : runsTarget(facts, upgrade.target, "upgrade");
