@@ -1,0 +1,58 @@
+// Runs Paceline in a lab the way that a user does.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "vitest";
+import type { RunRecord } from "../components/record";
+import type { Lab } from "./lab";
+
+export const UP = ["up", "--yes", "--skip-preview"];
+export const ON_WORKERS_ONLY = { taints: [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }] };
+
+/** One control-plane node that is up to date and runs no workloads, so that a test pays only for its workers. */
+export const idleControlPlane = (version = "v1.13.9") => ({
+  name: "cp-1",
+  role: "controlplane",
+  version,
+  ...ON_WORKERS_ONLY,
+});
+export const worker = (name: string, more: object = {}) => ({ name, role: "worker", version: "v1.13.7", ...more });
+
+async function pulumi(lab: Lab, args: string[], shouldSucceed: boolean): Promise<string> {
+  const { exitCode, output } = await lab.run("pulumi", [...args, "--suppress-outputs"]);
+  expect(exitCode === 0, output).toBe(shouldSucceed);
+  return output;
+}
+
+export const previews = (lab: Lab) => pulumi(lab, ["preview"], true);
+export const previewFails = (lab: Lab) => pulumi(lab, ["preview"], false);
+export const rolls = (lab: Lab, ...more: string[]) => pulumi(lab, [...UP, ...more], true);
+export const rollFails = (lab: Lab, ...more: string[]) => pulumi(lab, [...UP, ...more], false);
+
+export const runs = (lab: Lab) => lab.outputs().runs as RunRecord[];
+export const lastRun = (lab: Lab) => runs(lab).at(-1)!;
+export const attemptOn = (lab: Lab, node: string) => lastRun(lab).nodes.find((record) => record.node === node)!;
+export const nodeState = (lab: Lab, node: string) => lab.report().nodes[node];
+
+export async function expectNoChange(lab: Lab, act: () => Promise<unknown>): Promise<void> {
+  const changes = () =>
+    lab
+      .history()
+      .filter(({ kind }) => kind === "change")
+      .map(({ text }) => text);
+  const before = changes().length;
+  await act();
+  expect(changes().slice(before)).toEqual([]);
+}
+
+export async function holdsLease(lab: Lab): Promise<boolean> {
+  return (await lab.kube("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/paceline")).status === 200;
+}
+
+/** Everything that Pulumi has stored: the state, its backups and its history. */
+export function storedState(lab: Lab): string {
+  const entries = readdirSync(join(lab.context.directory, "state"), { recursive: true, withFileTypes: true });
+  return entries
+    .filter((entry) => entry.isFile())
+    .map((entry) => readFileSync(join(entry.parentPath, entry.name), "utf8"))
+    .join("\n");
+}
