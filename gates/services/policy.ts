@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { Endpoint } from "../../cluster/http";
 import { keyShare } from "../../cluster/openbao";
+import { projectPath } from "../../cluster/paths";
 import { keepPrivate } from "../../cluster/privacy";
 import { duration, listOf, listSome, nodeName } from "../../cluster/values";
 import { anchored, vitalAlertsCovered } from "./matchers";
@@ -115,13 +116,13 @@ export const servicePolicy = {
   blockingAlerts: listOf(z.string().trim().min(1)).describe("Alerts, by name, that hold up the next node."),
   openbao: section({
     shares: listOf(keyShare).describe("Unseal key shares, in base64 or hex. Set them with --secret."),
-    initFile: z.string().optional().describe("What `bao operator init -format=json` printed. Only shares are kept."),
+    initFile: projectPath.optional().describe("What `bao operator init -format=json` printed. Only shares are kept."),
     namespace: objectName.default("openbao").describe("The only namespace whose pods are given the shares."),
     appName: objectName.default("openbao").describe("The servers' app.kubernetes.io/name label."),
     port: z.int().min(1).max(65_535).default(8200).describe("The servers' API port."),
     tls: section({
       enabled: z.boolean().optional().describe("By default, on with caFile or where the pod names its port https."),
-      caFile: z.string().optional().describe("Verify each server's certificate against this CA."),
+      caFile: projectPath.optional().describe("Verify each server's certificate against this CA."),
       serverName: z.string().optional().describe("The name in that certificate. By default 127.0.0.1."),
     }).describe("TLS inside the port-forward to each pod."),
   }).describe("How to unseal OpenBao. Its replicas are checked whether or not this is set."),
