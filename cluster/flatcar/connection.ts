@@ -70,7 +70,7 @@ export class Connection {
   private connect(): NonNullable<Connection["master"]> {
     this.socket = this.newSocket();
     // `cat` ends when its input does, so the connection cannot outlive this process.
-    const ssh = execa("ssh", [...this.arguments("yes"), `echo ${GREETING}; exec cat`], { reject: false });
+    const ssh = execa("ssh", [...this.arguments("yes"), `echo ${GREETING}; cat`], { reject: false });
     const ready = new Promise<void>((resolve, reject) => {
       ssh.stdout.on("data", (text) => String(text).includes(GREETING) && resolve());
       void ssh.then(({ stderr, code }) => {
