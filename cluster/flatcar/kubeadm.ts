@@ -7,7 +7,7 @@ import { sh, type Shell } from "./shell";
 const JOIN_COMMAND =
   /^kubeadm join (([\w.:[\]-]+):\d+) --token (([a-z0-9]{6})\.([a-z0-9]{16}))((?:\s+--discovery-token-ca-cert-hash sha256:[0-9a-f]{64})+)/m;
 
-/** Only `tokenId` may be logged or stored. */
+/** Only the IDs may be logged or stored. */
 export interface Join {
   tokenId: string;
   token: string;
@@ -17,6 +17,8 @@ export interface Join {
   caCertHashes: string[];
   /** For a control plane only. */
   certificateKey?: string;
+  /** The token that owns the uploaded certificates. Revoking it deletes them, and so voids the key. */
+  certificatesTokenId?: string;
   /** All of the above as one `kubeadm join` command line. */
   command: string;
 }
@@ -29,6 +31,7 @@ export class Kubeadm {
   async mintJoin(role: Role, ttlMs: number): Promise<Join> {
     // First, so that a failure here leaves no token behind.
     const certificateKey = role === "controlplane" ? await this.uploadCertificates() : undefined;
+    const certificatesTokenId = certificateKey && (await this.findCertificatesToken());
     // To kubeadm, zero means for ever.
     const ttl = `${Math.max(1, Math.ceil(ttlMs / 1000))}s`;
     const printed = await this.shell.output(
@@ -47,7 +50,7 @@ export class Kubeadm {
       ...caCertHashes.map((hash) => `--discovery-token-ca-cert-hash ${hash}`),
       ...(certificateKey ? [`--control-plane --certificate-key ${certificateKey}`] : []),
     ];
-    return { tokenId, token, endpoint, caCertHashes, certificateKey, command: command.join(" ") };
+    return { tokenId, token, endpoint, caCertHashes, certificateKey, certificatesTokenId, command: command.join(" ") };
   }
 
   /** Succeeds when the token is already gone. */
@@ -66,5 +69,13 @@ export class Kubeadm {
     if (!key) throw new Error(`kubeadm on ${this.shell.name} printed no certificate key`);
     keepPrivate(key, "certificate key");
     return key;
+  }
+
+  /** Each upload makes a token, so ours is the one that expires last. Only IDs leave the node. */
+  private async findCertificatesToken(): Promise<string | undefined> {
+    const template = 'go-template={{.expires}} {{printf "%.6s" .token}} {{.description}}{{"\\n"}}';
+    const listed = await this.shell.output("kubeadm token list", sh`kubeadm token list -o ${template}`);
+    const owners = listed.split("\n").filter((line) => line.endsWith("TTL for the kubeadm-certs secret"));
+    return owners.sort().at(-1)?.split(" ")[1];
   }
 }

@@ -24,7 +24,8 @@ export async function kubeadm(node: FlatcarNode, args: string[]): Promise<ExecRe
     {
       apiVersion,
       kind: "InitConfiguration",
-      localAPIEndpoint: { advertiseAddress: host.address },
+      // Only validated, which a loopback address is not. The upload goes to the server in the kubeconfig.
+      localAPIEndpoint: { advertiseAddress: "192.0.2.1" },
       nodeRegistration: { name: host.name, criSocket: `unix://${onDisk("/run/containerd/containerd.sock")}` },
     },
     {
