@@ -1,3 +1,5 @@
+import semver from "semver";
+
 export interface TalosRelease {
   /** The oldest and newest Kubernetes minor that it supports. */
   kubernetes: [string, string];
@@ -13,3 +15,12 @@ export const TALOS_RELEASES: Record<string, TalosRelease> = {
   "1.13": { kubernetes: ["1.31", "1.36"], etcd: "3.6" },
   "1.14": { kubernetes: ["1.32", "1.37"], etcd: "3.7" },
 };
+
+export function minorOf(version: string): string {
+  return `${semver.major(version)}.${semver.minor(version)}`;
+}
+
+export function compareMinors(a: string, b: string): number {
+  const [left, right] = [a, b].map((version) => `${minorOf(semver.coerce(version)?.version ?? version)}.0`);
+  return semver.compare(left ?? a, right ?? b);
+}

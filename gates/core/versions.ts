@@ -3,7 +3,7 @@ import { z } from "zod";
 import { nodes } from "../../cluster/kube/kinds";
 import type { Finding, Gate, Turn } from "../gate";
 import { type ImageChange, judgeChanges, type Machines, readChanging } from "./image-change";
-import { TALOS_RELEASES } from "./talos-releases";
+import { compareMinors, minorOf, TALOS_RELEASES } from "./talos-releases";
 
 const options = z.object({
   allowSkip: z.boolean().default(false).describe("Skip one Talos minor, which the installer allows but nobody tests."),
@@ -87,13 +87,4 @@ function judgeKubernetes({ node, target }: ImageChange, { apiServer, kubelets }:
     return [{ verdict: "block", node, found, fix }];
   }
   return [];
-}
-
-function minorOf(version: string): string {
-  return `${semver.major(version)}.${semver.minor(version)}`;
-}
-
-function compareMinors(a: string, b: string): number {
-  const [left, right] = [a, b].map((version) => `${minorOf(semver.coerce(version)?.version ?? version)}.0`);
-  return semver.compare(left ?? a, right ?? b);
 }

@@ -114,6 +114,7 @@ export const configMethods: Methods = {
     async handle({ node }, { data, mode }: { data: Buffer; mode: number }) {
       if (mode !== NO_REBOOT)
         throw new StatusError(status.UNIMPLEMENTED, "the lab applies configuration only with --mode=no-reboot");
+      if (node.hasFault("config-refused")) throw new Error("failed to save the configuration: no space left on device");
       node.config = data.toString();
       await node.kubernetes.apply(node.config);
       return { mode };

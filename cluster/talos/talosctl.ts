@@ -1,0 +1,42 @@
+// The operator's own talosctl, for the one job that Talos does in its client and not in its API.
+import { execa } from "execa";
+import semver from "semver";
+import type { TalosconfigChoice } from "./talosconfig";
+import { Transcript } from "./transcript";
+
+/** talosctl prints a diff of each bootstrap manifest that it changes, and Secrets are among them. */
+const DIFF_LINE = /^(?! ?[<>] )[ +\-@\\]/;
+
+export async function talosctlVersion(): Promise<string> {
+  const result = await execa("talosctl", ["version", "--client", "--short"], { reject: false, timeout: 30_000 });
+  if (result.code === "ENOENT") throw new Error("there is no talosctl on PATH");
+  const version = result.failed ? null : semver.coerce(result.stdout);
+  if (!version) throw new Error("`talosctl version --client` does not give a version");
+  return `v${version.version}`;
+}
+
+export interface KubernetesUpgrade {
+  talosconfig: TalosconfigChoice;
+  /** Of one control-plane node. The whole cluster is changed all the same. */
+  address: string;
+  version: string;
+  signal: AbortSignal;
+  onLine(line: string): void;
+}
+
+/** There is no exit code when talosctl was stopped, or never started. */
+export async function upgradeKubernetes(job: KubernetesUpgrade): Promise<{ exitCode?: number; output: string }> {
+  const { path, context } = job.talosconfig;
+  const flags = { talosconfig: path, context, nodes: job.address, to: job.version.replace(/^v/, "") };
+  const given = Object.entries(flags).flatMap(([flag, value]) => (value ? `--${flag}=${value}` : []));
+  const transcript = new Transcript((line) => job.onLine(line));
+  const options = { stdin: "ignore", buffer: false, cancelSignal: job.signal, reject: false } as const;
+  const talosctl = execa("talosctl", ["upgrade-k8s", ...given], options);
+  const follow = async (from: "stdout" | "stderr"): Promise<void> => {
+    for await (const line of talosctl.iterable({ from })) {
+      if (from === "stderr" || !DIFF_LINE.test(line)) transcript.write(`${line}\n`);
+    }
+  };
+  const [{ exitCode }] = await Promise.all([talosctl, follow("stdout"), follow("stderr")]);
+  return { exitCode, output: transcript.finish() };
+}

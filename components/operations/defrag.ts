@@ -1,0 +1,117 @@
+import { describeError, InputError } from "../../cluster/errors";
+import { findEtcdLeader } from "../../gates/core";
+import {
+  describeSpace,
+  etcdNodes,
+  isOutOfSpace,
+  isWorthDefragmenting,
+  readSpace,
+  type Space,
+  staysNearQuota,
+} from "../../gates/core/etcd-space";
+import { answers } from "../../gates/core/etcd-view";
+import type { Finding } from "../../gates/gate";
+import { askEach } from "../../gates/look";
+import { unfinishedAttempts } from "../record";
+import type { Operation, Survey, Work } from "../step";
+import { defragSteps, MAKE_ROOM } from "../steps/defragment";
+import { servedRequest } from "./reboot";
+import { selectNodes } from "./selection";
+
+type Spaces = Map<string, Space | Error>;
+
+export const defrag: Operation = {
+  name: "defrag",
+  rowType: "EtcdDefrag",
+  steps: () => defragSteps,
+  isFrozen: (run) => isOutOfSpace(run.cluster),
+
+  async plan(survey) {
+    const { look, settings, history } = survey;
+    const selected = await selectMembers(survey);
+    const spaces = await askEach(etcdNodes(look.cluster), (node) => readSpace(look.cluster, node));
+    const outOfSpace = answers(spaces).length > 0 && (await isOutOfSpace(look.cluster));
+    const leader = await findEtcdLeader(look);
+    const served = settings.request ? servedRequest(survey) : new Set(selected);
+    const unfinished = unfinishedAttempts(history);
+
+    function reasonFor(node: string, space: Space): string | undefined {
+      if (isWorthDefragmenting(space, outOfSpace)) return "worth doing";
+      if (!served.has(node)) return `not worth doing, but requested by "${settings.request}"`;
+      const earlier = unfinished.get(node);
+      return earlier?.operation === "defrag" ? `finishes run ${earlier.run}` : undefined;
+    }
+
+    const work = selected.map((node): Work => {
+      const space = spaces.get(node);
+      const member = { node, role: "controlplane", excused: outOfSpace } as const;
+      if (!space || space instanceof Error) return { ...member, due: false, summary: "does not answer" };
+      const reason = reasonFor(node, space);
+      const summary = `${node === leader ? "leader" : "follower"}, ${describeSpace(space)}: ${reason ?? "not worth doing"}`;
+      return { ...member, due: reason !== undefined, summary };
+    });
+    const last = work.findLast(({ due }) => due) ?? work.at(-1);
+    if (outOfSpace && last) Object.assign(last, { due: true, summary: `${last.summary}; then NOSPACE is disarmed` });
+
+    const due = work.filter((item) => item.due).map(({ node }) => node);
+    const findings = [
+      ...judgeSpaces(spaces, due),
+      ...leftByOthers(survey, due),
+      ...(outOfSpace ? judgeDisarming(survey, spaces, due) : []),
+    ];
+    return { work, findings };
+  },
+};
+
+/** Followers first, the leader last. */
+async function selectMembers(survey: Survey): Promise<string[]> {
+  const members = etcdNodes(survey.look.cluster);
+  const selected = (await selectNodes(survey)).map(({ name }) => name);
+  const strangers = survey.settings.nodes.filter((name) => !members.includes(name));
+  if (strangers.length > 0) {
+    throw new InputError(...strangers.map((name) => `paceline:nodes: "${name}" runs no etcd member. Remove it.`));
+  }
+  return selected.filter((name) => members.includes(name));
+}
+
+function judgeSpaces(spaces: Spaces, due: string[]): Finding[] {
+  const findings = [...spaces].flatMap(([node, space]): Finding[] => {
+    if (space instanceof Error) {
+      const found = `could not read etcd on ${node}: ${describeError(space)}`;
+      return [{ verdict: "block", node, found, fix: "Bring it back. No member is defragmented while one is unwell." }];
+    }
+    const found = "most of etcd's quota is in use, and defragmenting gives back only what is not";
+    return staysNearQuota(space) ? [{ verdict: "warn", node, found, fix: MAKE_ROOM }] : [];
+  });
+  const pause: Finding = { verdict: "warn", found: "the Kubernetes API pauses while its only etcd member is busy" };
+  return spaces.size === 1 && due.length > 0 ? [...findings, pause] : findings;
+}
+
+/** A success here would close the node's unfinished attempt, with its cordon and its install still to be seen to. */
+function leftByOthers({ history }: Survey, due: string[]): Finding[] {
+  return [...unfinishedAttempts(history).values()]
+    .filter(({ node, operation }) => due.includes(node) && operation !== "defrag")
+    .map(({ node, run, operation }) => ({
+      verdict: "block",
+      node,
+      found: `run ${run} (${operation}) left ${node} unfinished`,
+      fix: "Finish or roll back that node first. If NOSPACE prevents it, defragment by hand: see docs/defrag.md.",
+    }));
+}
+
+function judgeDisarming({ settings: { maxNodes = Infinity } }: Survey, spaces: Spaces, due: string[]): Finding[] {
+  const findings = answers(spaces)
+    .filter(([node, { size, quota }]) => size >= quota && !due.includes(node))
+    .map(([node]): Finding => ({
+      verdict: "block",
+      node,
+      found: `etcd on ${node} is over its quota and left out of this run, so NOSPACE could not be disarmed`,
+      fix: "Include it in paceline:nodes and in the inventory.",
+    }));
+  if (maxNodes < due.length) {
+    const found = `NOSPACE is disarmed only after all ${due.length} members, and a run may do ${maxNodes}`;
+    findings.push({ verdict: "block", found, fix: "Remove paceline:maxNodes." });
+  }
+  const found = "etcd has raised NOSPACE, so the Lease is taken and the journal written only once it is disarmed";
+  return [...findings, { verdict: "warn", found }];
+}

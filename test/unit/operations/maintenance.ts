@@ -1,0 +1,68 @@
+// Plans and steps of the two maintenance operations, over a cluster that is plain data.
+import { describeError, Unreachable } from "../../../cluster/errors";
+import { beginAttempt } from "../../../components/attempt";
+import { settings } from "../../../components/settings";
+import { coreGates } from "../../../gates/core";
+import { Look } from "../../../gates/look";
+import { lineOf, NOW } from "../gates/core/world";
+
+export async function planOf(operation, world, config = {}, history = []) {
+  const parsed = settings.parse({ operation: operation.name, ...config });
+  const { work, findings } = await operation.plan({ look: world.look(), settings: parsed, history });
+  return { work, due: work.filter(({ due }) => due), findings: findings.map(lineOf) };
+}
+
+export const leftUnfinished = (node, operation) => [
+  {
+    number: 7,
+    operation,
+    summary: [],
+    nodes: [{ run: 7, node, operation, unfinished: true, changed: true, notes: {} }],
+  },
+];
+
+/** A run whose waits look once. `changes` gives the calls by which a node's etcd can be changed. */
+export function runOver(world, work, { config = {}, history = [], changes = () => ({}), frozen = false } = {}) {
+  const reader = () => world.look().cluster;
+  const machine = (name) => {
+    const reading = reader().machine(name);
+    const names = Object.keys(reading.etcd);
+    const afresh = Object.fromEntries(names.map((call) => [call, () => reader().machine(name).etcd[call]()]));
+    return { ...reading, etcd: { ...afresh, ...changes(name) } };
+  };
+  const get = async () => {
+    if (world.isApiDown) throw new Unreachable("the Kubernetes API does not answer");
+    return { metadata: { uid: "home" } };
+  };
+  const cluster = { ...reader(), machine, kube: { ...reader().kube, get, patch: async () => ({}), now: () => NOW } };
+  const parsed = settings.parse(config);
+  const run = {
+    ...{ cluster, settings: parsed, history, work, frozen, signal: new AbortController().signal },
+    gates: { gates: coreGates.filter(({ name }) => name === "etcd"), settings: parsed.gates },
+    record: { number: 8, operation: parsed.operation, nodes: [], remaining: work.map(({ node }) => node) },
+    status: () => undefined,
+    confirmLock: async () => undefined,
+    insist: (call) => call(),
+    async until(_timeout, condition) {
+      const awaited = await condition(new Look(cluster));
+      if (awaited) throw new Error(`waiting for ${awaited}`);
+    },
+  };
+
+  /** Gives why it stopped, if it did. */
+  async function perform(operation) {
+    try {
+      for (const item of work) {
+        const attempt = beginAttempt(run, item);
+        for (const step of operation.steps(parsed, item)) {
+          await step.perform(run, attempt);
+          run.frozen &&= await operation.isFrozen(run);
+        }
+        run.record.remaining.shift();
+      }
+    } catch (error) {
+      return describeError(error);
+    }
+  }
+  return { run, perform };
+}
