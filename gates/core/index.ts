@@ -9,7 +9,7 @@ import { rivals } from "./rivals";
 import { versions } from "./versions";
 
 export { budgetsOf } from "../evictable";
-export { findEtcdLeader } from "./etcd-view";
+export { findEtcdLeader, readEtcd } from "./etcd-view";
 export { declaredLastReplicas } from "./longhorn/removal";
 export { OUR_CORDON } from "./turn";
 

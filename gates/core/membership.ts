@@ -48,18 +48,21 @@ export const membership: Gate<Facts> = {
         return { verdict: "block", node, found: `no address is known for ${node}`, fix };
       }),
       ...[...facts.machines].flatMap(([name, machine]) => compareMachine(name, machine, facts.nodes.get(name), turn)),
-      ...compareDiscovery(facts),
+      ...compareDiscovery(facts, turn),
       ...compareEtcd(facts, turn),
     ];
   },
 };
 
+/** While nodes are being added or taken out, other lists of them are ahead of the cluster or behind it. */
+function isChanging({ operation }: Turn): boolean {
+  return operation === "add" || operation === "replace";
+}
+
 function compareInventory({ members, inventoryFile: file, nodes }: Facts, turn: Turn): Finding[] {
   if (!file) return [];
   const out = allowedOut(turn);
   const listed = new Map(members.flatMap(({ name, listed }) => (listed ? [[name, listed.role] as const] : [])));
-  // While nodes are being added or taken out, the inventory is ahead of the cluster or behind it.
-  const isChanging = turn.operation === "add" || turn.operation === "replace";
 
   return [...new Set([...listed.keys(), ...nodes.keys()])].flatMap((node): Finding[] => {
     if (out.has(node)) return [];
@@ -68,7 +71,7 @@ function compareInventory({ members, inventoryFile: file, nodes }: Facts, turn: 
     if (!registered) {
       const found = `${file} lists ${node}, but Kubernetes has no such Node`;
       const fix = "Correct the name or the kubeconfig context, or list the node under paceline:parked.";
-      return [{ verdict: isChanging ? "warn" : "block", node, found, fix }];
+      return [{ verdict: isChanging(turn) ? "warn" : "block", node, found, fix }];
     }
     const actual = roleOf(registered);
     if (role === actual) return [];
@@ -107,12 +110,13 @@ function compareMachine(
   return [{ verdict, node, found, fix: SAME_CLUSTER }];
 }
 
-function compareDiscovery({ discovered, nodes, members }: Facts): Finding[] {
-  const known = new Set([...nodes.keys(), ...members.map(({ name }) => name)].map(shortName));
+function compareDiscovery({ discovered, nodes, members }: Facts, turn: Turn): Finding[] {
+  const known = new Set([...nodes.keys(), ...members.map(({ name }) => name), ...subjectNames(turn)].map(shortName));
   return discovered
     .filter(({ hostname }) => !known.has(shortName(hostname)))
     .map(({ hostname, role }) => ({
-      verdict: role === "controlplane" ? "block" : "warn",
+      // A machine that has just been replaced is still listed when its successor is added.
+      verdict: role === "controlplane" && !isChanging(turn) ? "block" : "warn",
       found: `Talos discovery lists ${hostname} as ${ROLE[role]}, but Kubernetes has no such Node`,
       fix: "Check that both contexts name the same cluster. A removed machine's entry lapses in 30 minutes.",
     }));

@@ -46,7 +46,9 @@ export function machinesToAsk({ cluster }: Look, turn: Turn): string[] {
   const isDeadOrUnborn = turn.operation === "replace" || turn.operation === "add";
   return cluster.members
     .filter(({ name, role, listed, registered }) => {
-      if (subjects.has(name)) return !(isDeadOrUnborn && out.has(name));
+      // A node that an unfinished rebuild has removed may be anywhere in its install.
+      const isOutside = isDeadOrUnborn || (turn.operation === "rebuild" && !registered);
+      if (subjects.has(name)) return !(isOutside && out.has(name));
       if (out.has(name) || !registered) return false;
       return role === "controlplane" || (turn.survey && (listed !== undefined || !cluster.inventory));
     })

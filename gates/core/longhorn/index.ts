@@ -4,7 +4,7 @@ import type { Gate } from "../../gate";
 import { takesDown } from "../turn";
 import { judgeStorageNodes, judgeVolumes } from "./health";
 import { judgePlacement, judgeSettings } from "./placement";
-import { judgeRemovals } from "./removal";
+import { judgeLosses, judgeRemovals } from "./removal";
 import { readStorage, type Storage } from "./storage";
 
 const options = z.object({
@@ -30,7 +30,9 @@ export const longhorn: Gate<Storage, z.infer<typeof options>> = {
       ...(takesDown(turn) ? judgeRemovals(storage, turn, minReplicas) : []),
       ...judgeStorageNodes(storage, turn),
       ...judgeVolumes(storage, turn),
-      ...(isPreview ? [...judgePlacement(storage, turn), ...judgeSettings(storage, downtime)] : []),
+      ...(isPreview
+        ? [...judgeLosses(storage, turn), ...judgePlacement(storage, turn), ...judgeSettings(storage, downtime)]
+        : []),
     ];
   },
 };

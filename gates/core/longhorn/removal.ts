@@ -1,6 +1,6 @@
 // What taking one node down would do to each volume.
 import { isHealthyReplica } from "../../../cluster/longhorn";
-import { groupBy } from "../../../cluster/values";
+import { groupBy, listSome } from "../../../cluster/values";
 import { type Finding, holdUp, type Turn } from "../../gate";
 import type { Look } from "../../look";
 import type { Policy } from "../../policy";
@@ -31,6 +31,21 @@ export function judgeRemovals(storage: Storage, turn: Turn, minReplicas: number)
       const finding = judgeLastReplica(view, removal) ?? judgeHangingDrain(view, removal);
       return finding ? [{ ...finding, node, found: `${titleOf(view)} ${finding.found}` }] : [];
     });
+  });
+}
+
+/** For the preview: the replicas that go for good with each subject. */
+export function judgeLosses({ volumes }: Storage, turn: Turn): Finding[] {
+  if (!destroysData(turn)) return [];
+  const held = groupBy(
+    volumes.flatMap(({ name, replicas }) => [...nodesOf(replicas)].map((node) => ({ node, name }))),
+    ({ node }) => node,
+  );
+  return turn.subjects.flatMap(({ name: node }): Finding[] => {
+    const names = held.get(node)?.map(({ name }) => name);
+    if (!names) return [];
+    const found = `${turn.operation} destroys the replicas on ${node} of ${count(names.length, "volume")}`;
+    return [{ verdict: "warn", node, found: `${found}: ${listSome(names, 50)}` }];
   });
 }
 
@@ -70,6 +85,13 @@ function judgeLastReplica(
   }
   if (isAttached && isShort && mended.size > 0) {
     for (const host of possibleHosts(view, storage, turn)) if (mended.has(host)) elsewhere.add(host);
+  }
+  // Longhorn rebuilds no detached volume, so what the nodes before this one held of it will be gone.
+  if (destroysData(turn) && !isAttached) {
+    for (const { name } of turn.subjects) {
+      if (name === node) break;
+      elsewhere.delete(name);
+    }
   }
   if (elsewhere.size >= minReplicas) return undefined;
 
