@@ -98,7 +98,7 @@ function throughProxy(verbs: string, endpoint: Endpoint | undefined): Right[] {
 
 const backupOptions = z.object({ maxAge: z.number().nullish(), namespaces: z.array(z.string()) });
 
-function forData({ gates }: Settings, { cephToolbox, membership }: Footprint): Right[] {
+function forData({ gates }: Settings, { cephToolbox, membership, longhorn }: Footprint): Right[] {
   const { maxAge, namespaces } = backupOptions.parse(gates.backups);
   return [
     ...cephToolbox.map((namespace) => may(CONNECT, "", "pods/exec", { namespace })),
@@ -108,9 +108,10 @@ function forData({ gates }: Settings, { cephToolbox, membership }: Footprint): R
     ),
     ...when(
       membership,
+      // The pods are those left bound to a node that has gone.
       may("delete", "", "nodes pods"),
-      may("patch delete", "longhorn.io", "nodes"),
-      may("delete", "longhorn.io", "replicas"),
+      may("patch delete", "longhorn.io", "nodes", { namespace: longhorn }),
+      may("delete", "longhorn.io", "replicas", { namespace: longhorn }),
       may(FOLLOW, "ceph.rook.io", "cephblockpools cephfilesystems cephobjectstores"),
     ),
   ];

@@ -27,7 +27,7 @@ const footprint = z.strictObject({
     .regex(/^[a-z0-9-]+\/[a-z0-9.-]+$/, "write namespace/name, such as kube-system/kured")
     .optional()
     .describe("The DaemonSet that carries kured's lock, as namespace/name."),
-  longhorn: name.default("longhorn-system").describe("Longhorn's namespace, for outages.volumes."),
+  longhorn: name.default("longhorn-system").describe("Longhorn's namespace, for outages.volumes and membership."),
   membership: z.boolean().default(false).describe("Allow the operations add, replace and rebuild."),
   rights: listOf(right).describe("Further rights, such as for gates of your own."),
 });

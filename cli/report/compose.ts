@@ -1,7 +1,6 @@
 // What the report says, and in what order.
 import { z } from "zod";
-import { rollbackEvidence } from "../../components/evidence";
-import { nodeRecord, type RunRecord, runRecord } from "../../components/record";
+import { type RunRecord, runRecord } from "../../components/record";
 import { finding } from "../../gates/gate";
 import { storeRow } from "../../gates/stores/store";
 import { badge, type Block, type Cell, code, facts, formatLength, formatTime } from "./blocks";
@@ -13,9 +12,7 @@ import { describeRollback } from "./rollback";
 const onNode = z.object({ fingerprint: z.string().optional(), findings: z.array(finding) });
 const boundaryRow = storeRow.extend({ nodes: z.record(z.string(), onNode) });
 
-const recordedRun = runRecord.extend({ nodes: z.array(nodeRecord.extend({ evidence: rollbackEvidence.optional() })) });
-
-export const stackOutputs = z.object({ runs: z.array(recordedRun), stateBoundary: z.array(boundaryRow).default([]) });
+export const stackOutputs = z.object({ runs: z.array(runRecord), stateBoundary: z.array(boundaryRow).default([]) });
 type Outputs = z.infer<typeof stackOutputs>;
 
 /** `history` is undefined when it could not be read. */
@@ -55,7 +52,7 @@ function inHistory(run: RunRecord, history: HistoryEntry[] | undefined): Cell {
   return message ? [name, quiet(message)] : name;
 }
 
-function describeRun(run: Outputs["runs"][number]): Block {
+function describeRun(run: RunRecord): Block {
   const inFull = new Set(run.nodes.map(({ node }) => node));
   const summarised = run.summary
     .filter(({ node }) => !inFull.has(node))

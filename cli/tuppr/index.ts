@@ -31,7 +31,7 @@ export function importTuppr(files: string[], only?: string): { yaml: string; not
 
   const others = resources.filter((resource) => resource !== chosen && only === undefined);
   const notes = [
-    ...fields.map((note) => `${chosen.file}: ${note}`),
+    ...fields,
     ...others.map(
       (other) =>
         `${other.file}: ${titleOf(other)} is not imported, since a stack does one operation at a time. ` +

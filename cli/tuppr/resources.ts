@@ -11,7 +11,9 @@ const kind = z.enum(["TalosUpgrade", "KubernetesUpgrade"]);
 const resource = z.object({
   apiVersion: z.literal(API_VERSION, { error: `only ${API_VERSION} is understood` }),
   kind,
-  metadata: z.object({ name: z.coerce.string(), annotations: z.record(z.string(), z.unknown()).default({}) }),
+  metadata: z
+    .object({ name: z.coerce.string().default("unnamed"), annotations: z.record(z.string(), z.unknown()).default({}) })
+    .prefault({}),
   spec: z.record(z.string(), z.unknown()),
 });
 export type Resource = z.infer<typeof resource> & { file: string };
