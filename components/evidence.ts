@@ -131,7 +131,10 @@ function weigh(
   if (results.includes("unknown") || Object.values(fingerprints).includes(UNREADABLE)) {
     return { doubt: "unknown", note: "A fingerprint is missing or unreadable, so a change cannot be ruled out." };
   }
-  if (!hasChanged) return { doubt: "none", note: "It is as it was before the upgrade." };
+  if (!hasChanged) {
+    const isAbsent = fingerprints.beforeUpgrade === "absent";
+    return { doubt: "none", note: isAbsent ? "This node has none." : "It is as it was before the upgrade." };
+  }
   if (changesByItself) return { doubt: "none", note: "It changes in normal running, so its change is not counted." };
   const leftByAttempt = [fingerprints.afterUpgrade, fingerprints.beforeRollback];
   if (afterRollback === "changed" && leftByAttempt.includes(fingerprints.afterRollback)) {

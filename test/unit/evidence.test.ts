@@ -25,6 +25,7 @@ describe("compareRollback", () => {
       conclusion: "The rollback of w-1 was a clean test of the version: no store that survives a rollback changed.",
     });
     expect(evidence.stores.map(({ name }) => name)).toEqual(["iscsi", "uefi", "etcd", "machineConfig"]);
+    expect(evidence.stores[2].note).toBe("This node has none.");
     expect(evidence.postconditions).toEqual([
       { name: "Ready", upgrade: { held: true }, rollback: { held: true } },
       { name: "storage attaches", upgrade: { held: false, detail: "exit status 7" }, rollback: { held: true } },
