@@ -22,6 +22,8 @@ export interface Facts {
 export const flatcar: Gate<Facts> = {
   name: "flatcar",
   phases: ["pre"],
+  // Staging goes on when its connection is lost, and a reboot must not cut it off.
+  guardsReboot: true,
 
   async read(look, turn) {
     if (look.cluster.machines.kind !== "flatcar" || !takesDown(turn)) return undefined;
@@ -89,8 +91,8 @@ function judgeOperator({ operator }: Facts): Finding[] {
 
 function judgeSlots({ name: node, target }: Subject, state: UpdateState, running: string, turn: Turn): Finding[] {
   const { engine } = state;
-  if (BUSY.includes(engine.operation ?? "")) {
-    return [{ verdict: "wait", node, found: `update-engine on ${node} is fetching ${engine.version ?? "a release"}` }];
+  if (state.isStaging || BUSY.includes(engine.operation ?? "")) {
+    return [{ verdict: "wait", node, found: `${node} is fetching ${engine.version ?? "a release"}` }];
   }
   if (!state.running.successful && turn.operation !== "rollback") {
     const found = `${node} has not marked ${running} good, so a reboot would fall back to the other slot`;

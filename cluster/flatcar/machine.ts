@@ -111,11 +111,18 @@ export class FlatcarMachine implements Machine {
   }
 
   async rollback(): Promise<boolean> {
-    const { running, other, switches } = await beforeChange(readUpdateState(this.shell));
+    const { running, other, switches, engine } = await beforeChange(readUpdateState(this.shell));
     // To undo an update that was staged and never booted is to keep the running slot.
     const slot = switches && running.successful ? running : other;
     if (!slot.successful) return false;
-    await this.shell.output("rolling back", sh`cgpt prioritize ${slot.device} && systemctl reboot`);
+    // An update that broke off may have half overwritten a slot that is still marked good. With one try, it falls back.
+    const isOnTrial = slot === other && running.successful && engine.operation !== undefined;
+    const commands = [
+      ...(isOnTrial ? [sh`cgpt add -S0 -T1 ${slot.device}`] : []),
+      sh`cgpt prioritize ${slot.device}`,
+      "systemctl reboot",
+    ];
+    await this.shell.output("rolling back", commands.join(" && "));
     return true;
   }
 }

@@ -19,6 +19,8 @@ export interface UpdateState {
   other: Slot;
   /** Whether the next boot is from the other slot. */
   switches: boolean;
+  /** Whether flatcar-update is running. It downloads before update-engine hears of it. */
+  isStaging: boolean;
   engine: {
     masked: boolean;
     /** Such as `IDLE` or `UPDATED_NEED_REBOOT`. Absent while it is not running. */
@@ -32,18 +34,21 @@ export interface UpdateState {
 }
 
 export async function readUpdateState(shell: Shell): Promise<UpdateState> {
-  const { slots, units, status, defaults, overrides } = await shell.batch({
+  const { slots, units, status, staging, defaults, overrides } = await shell.batch({
     // USR-A is partition 3 and USR-B is partition 4.
     slots: 'usr=$(rootdev -s /usr) && echo "$usr" && cgpt show "${usr%?}3" && cgpt show "${usr%?}4"',
     units: showUnits(["update-engine", "locksmithd"]),
     // Without the daemon, its client tries for half a minute.
     status: "if systemctl is-active --quiet update-engine; then update_engine_client -status; fi",
+    staging: "pgrep -x flatcar-update",
     defaults: "cat /usr/share/flatcar/update.conf",
     overrides: `cat ${UPDATE_CONF}`,
   });
   const [running, other] = parseSlots(shell, slots.text);
   const [engine, locksmith] = parseUnits(shell, units.text);
   if (!engine || !locksmith) throw shell.failure("systemctl show", units.text);
+  // When it merely finds nothing, pgrep says nothing.
+  if (!staging.ok && staging.text) throw shell.failure("pgrep", staging.text);
   if (!status.ok) throw shell.failure("update_engine_client", status.text);
   const { CURRENT_OP, NEW_VERSION } = parse(status.text);
   const conf = parse([defaults, overrides].map((file) => optionalText(shell, file) ?? "").join("\n"));
@@ -52,6 +57,7 @@ export async function readUpdateState(shell: Shell): Promise<UpdateState> {
     running,
     other,
     switches: isBootable(other) && (!isBootable(running) || outranks(other, running)),
+    isStaging: staging.ok,
     engine: {
       masked: engine.LoadState === "masked",
       operation: CURRENT_OP?.replace("UPDATE_STATUS_", ""),

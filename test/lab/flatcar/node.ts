@@ -18,6 +18,8 @@ export interface Slot {
   priority: number;
   tries: number;
   successful: boolean;
+  /** Half overwritten, so that it does not boot. */
+  isDamaged?: boolean;
 }
 
 export class FlatcarNode {
@@ -28,6 +30,7 @@ export class FlatcarNode {
   running!: Slot;
   engine: { operation: string; version?: string } = { operation: "IDLE" };
   isLocksmithRunning = false;
+  isUpdateRunning = false;
   boots = 0;
   private listening?: Promise<void>;
   private timers: NodeJS.Timeout[] = [];
@@ -80,7 +83,8 @@ export class FlatcarNode {
       .sort((a, b) => b.priority - a.priority);
     if (!slot) return this.host.violation(`${this.host.name} has no slot that can boot`);
     slot.tries = Math.max(0, slot.tries - 1);
-    if (!slot.successful && this.has("returns-old-version")) return this.boot();
+    if (!slot.successful && (slot.isDamaged || this.has("returns-old-version"))) return this.boot();
+    if (slot.isDamaged) return this.host.violation(`${this.host.name} keeps trying to boot a damaged slot`);
     this.running = slot;
     const version = slot.version!;
     await this.host.powerOn({ version, osImage: `Flatcar Container Linux by Kinvolk ${version.slice(1)} (Oklo)` });
@@ -88,6 +92,7 @@ export class FlatcarNode {
   }
 
   reboot(): void {
+    if (this.isUpdateRunning) this.host.violation(`${this.host.name} rebooted while flatcar-update was running`);
     if (!this.has("never-goes-down")) this.after("shutdown", () => this.powerCycle());
   }
 
@@ -170,7 +175,7 @@ export class FlatcarNode {
   }
 
   finishStaging(version: string): void {
-    this.prioritize(Object.assign(this.other, { version, tries: 1, successful: false }));
+    this.prioritize(Object.assign(this.other, { version, tries: 1, successful: false, isDamaged: false }));
     this.engine = { operation: "UPDATED_NEED_REBOOT", version };
     this.write({ "/run/reboot-required": "" });
     if (this.isLocksmithRunning) this.after("locksmith", () => this.reboot());

@@ -18,13 +18,17 @@ export const PROGRAMS: Record<string, (node: FlatcarNode, args: string[]) => Res
 
   rootdev: (node, args) => (args.join(" ") === "-s /usr" ? `${node.running.device}\n` : undefined),
 
-  cgpt(node, [verb, device]) {
+  pgrep: (node, args) => (args.join(" ") === "-x flatcar-update" && node.isUpdateRunning ? "4242\n" : { exitCode: 1 }),
+
+  cgpt(node, [verb, ...flags]) {
+    const device = flags.pop();
     const slot = node.slots.find((each) => each.device === device);
     if (!slot) return { exitCode: 1, stderr: `ERROR: cgpt ${verb}: unable to access device ${device}\n` };
     if (verb === "show") return showSlot(slot);
-    if (verb !== "prioritize") return undefined;
-    node.host.countChange("cgpt prioritize");
-    node.prioritize(slot);
+    if (verb === "prioritize") node.prioritize(slot);
+    else if (verb === "add" && flags.join(" ") === "-S0 -T1") Object.assign(slot, { successful: false, tries: 1 });
+    else return undefined;
+    node.host.countChange(`cgpt ${verb}`);
     return "";
   },
 
@@ -88,7 +92,10 @@ async function flatcarUpdate(node: FlatcarNode, args: string[]): Promise<Result>
   if (!/^\d+\.\d+\.\d+$/.test(version) || node.has("pull-fails")) return { ...NOT_FOUND, stdout };
   if (node.has("installer-fails")) return { exitCode: 18, stdout, stderr: "curl: (18) transfer closed\n" };
   if (node.has("reply-lost")) node.sshd.cutConnections();
+  node.isUpdateRunning = true;
+  await node.host.work("pull");
   await node.stage(`v${version}`);
+  node.isUpdateRunning = false;
   node.write({ [UPDATE_CONF]: conf });
   return `${stdout}Forcing update...\nDone, please make sure to reboot\n`;
 }

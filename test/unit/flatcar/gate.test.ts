@@ -54,8 +54,11 @@ it("lets a reboot take a staged release, and a rollback set it aside", async () 
 it("waits for a download, and for a slot that a reboot would fall back from", async () => {
   const { ask, node } = await start({ "w-1": { previousVersion: "v4152.2.3" } });
   node("w-1").engine = { operation: "DOWNLOADING", version: NEWER };
-  expect(await ask()).toEqual(["wait w-1: update-engine on w-1 is fetching v4593.2.5"]);
-  node("w-1").engine = { operation: "IDLE" };
+  expect(await ask()).toEqual(["wait w-1: w-1 is fetching v4593.2.5"]);
+  Object.assign(node("w-1"), { engine: { operation: "IDLE" }, isUpdateRunning: true });
+  expect(await ask({ survey: false, excused: ["w-1"] })).toEqual(["wait w-1: w-1 is fetching a release"]);
+  expect(flatcar.guardsReboot).toBe(true);
+  node("w-1").isUpdateRunning = false;
   node("w-1").running.successful = false;
   expect(await ask({ operation: "reboot" })).toEqual([expect.stringMatching(/^wait w-1: w-1 has not marked/)]);
   expect(await ask({ operation: "rollback" })).toEqual([]);

@@ -108,6 +108,21 @@ describe("rolling back", () => {
     expect((await machine.describe()).version).toBe(OLD);
   });
 
+  it("comes back on the running slot when the other is marked good and does not boot", async () => {
+    const { node, machine, back } = await startNode({ version: NEW, previousVersion: OLD });
+    node.other.isDamaged = true;
+    await machine.rollback();
+    await back(1);
+    expect((await machine.describe()).version).toBe(NEW);
+  });
+
+  it("keeps the good mark where no update-engine runs to give it again", async () => {
+    const { machine, back } = await startNode({ version: NEW, previousVersion: OLD, updateEngine: "masked" });
+    await machine.rollback();
+    await back(1);
+    expect(await machine.bootConfirmed()).toBe(true);
+  });
+
   it("does nothing when the other slot is empty", async () => {
     const { host, machine } = await startNode();
     expect(await machine.rollback()).toBe(false);
