@@ -99,16 +99,37 @@ function judgeOverlap(node: string, pod: Pod, covering: Budget[]): Finding {
   };
 }
 
-/** CloudNativePG moves the primary off a cordoned node, if it has somewhere to go. */
+/**
+ * CloudNativePG moves the primary off a cordoned node to a ready standby. It first waits for every standby that is
+ * running to be ready on another node, unless it counts some instance as failed, as it does one that is pending.
+ */
 function refuseSwitchover(standbys: Pod[], drain: Drain): Refusal | undefined {
   const havens = new Set(drain.havens.map(({ metadata }) => metadata.name));
-  const isElsewhere = (pod: Pod): boolean => havens.has(pod.spec.nodeName ?? "");
-  if (standbys.some((pod) => (isReady(pod) && isElsewhere(pod)) || awaitsMending(pod, drain))) return undefined;
-  return {
-    verdict: standbys.some((pod) => pod.spec.nodeName !== drain.node) ? holdUp(drain.turn) : "block",
-    reason: "guards a CloudNativePG primary with no ready standby on another node",
-    remedy: "Give it a standby",
-  };
+  const away = standbys.filter((pod) => pod.spec.nodeName !== drain.node);
+  const hasHeir = away.some(
+    (pod) => (isReady(pod) && havens.has(pod.spec.nodeName ?? "")) || awaitsMending(pod, drain),
+  );
+  const hasFailed = standbys.some(({ metadata, status }) => status.phase !== "Running" && !metadata.deletionTimestamp);
+  const lagging = hasFailed ? [] : away.filter((pod) => !isReady(pod) && !awaitsMending(pod, drain));
+  // A roll itself brings the instances together, when a standby on network storage follows the drain to its primary.
+  const movable = standbys.filter(
+    (pod) => pod.spec.nodeName === drain.node && isReady(pod) && drain.havens.some((haven) => admits(haven, pod)),
+  );
+
+  if (!hasHeir && movable.length === 0) {
+    return {
+      verdict: away.length > 0 ? holdUp(drain.turn) : "block",
+      reason: "guards a CloudNativePG primary with no ready standby on another node",
+      remedy: "Give it a standby",
+    };
+  }
+  if (lagging.length > 0) {
+    const reason = `guards a CloudNativePG primary, which does not switch over while ${podNames(lagging)} is not ready`;
+    return { verdict: holdUp(drain.turn), reason, remedy: "Mend that standby" };
+  }
+  if (hasHeir) return undefined;
+  const reason = `guards a CloudNativePG primary, which can go only once ${podNames(movable)} runs on another node`;
+  return { verdict: "warn", reason, remedy: `If its volume is local to ${drain.node}, add a standby elsewhere` };
 }
 
 function refuseEviction(budget: Budget, here: Pod[], unready: Pod[], drain: Drain): Refusal | undefined {

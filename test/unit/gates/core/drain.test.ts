@@ -35,13 +35,17 @@ const guardedBy = (name, podLabels, spec) => (w) => (
   w.pod(name, "w-1", { labels: podLabels }),
   w.budget(name, podLabels, spec)
 );
+const role = (name) => ({ "cnpg.io/cluster": "db", "cnpg.io/instanceRole": name });
 const database =
   (...standby) =>
   (w) => {
-    const role = (name) => ({ "cnpg.io/cluster": "db", "cnpg.io/instanceRole": name });
     if (standby.length > 0) w.pod("db-2", standby[0], { labels: role("replica"), ...standby[1] });
     guardedBy("db-primary", role("primary"), { minAvailable: 1 })(w);
   };
+const threeInstances = (node, options?) => (w) => (
+  database("w-2")(w),
+  w.pod("db-3", node, { labels: role("replica"), ...options })
+);
 
 // prettier-ignore
 table("drain", [
@@ -92,7 +96,17 @@ table("drain", [
   ["a CloudNativePG primary with a standby", database("w-2"), {}],
   ["one with no standby", database(), { of: "w-1" }, /^block w-1: .* CloudNativePG primary/],
   ["one beside a pod that is no standby", database("w-2", { labels: { "cnpg.io/cluster": "db" } }), { of: "w-1" }, /^block w-1/],
-  ["one whose standby is on the same node", database("w-1"), { of: "w-1" }, /^block w-1/],
+  ["one whose standby came to its node in an earlier drain", database("w-1"), { of: "w-1" }, /^warn w-1: .* only once db-2 runs on another node/],
+  ["one whose standby is pinned to its node", database(...pinned), { of: "w-1" }, /^block w-1/],
+  ["one whose standby is broken on its node", database("w-1", broken), { of: "w-1" }, /^block w-1/],
+  ["one with two ready standbys", threeInstances("w-3"), { of: "w-1" }],
+  ["one with a second standby on its own node", threeInstances("w-1", broken), { of: "w-1" }],
+  ["one with a second standby that runs but is not ready", threeInstances("w-3", broken), { of: "w-1" }, /^wait w-1: .* does not switch over while db-3 is not ready/],
+  ["the same in a preview", threeInstances("w-3", broken), { of: ["w-1"] }, /^block w-1: .* db-3 is not ready/],
+  ["the same when that standby's node is mended first", threeInstances("w-3", broken), { of: ["w-3", "w-1"], excused: ["w-3"] }],
+  ["one with a second standby that is pending", threeInstances(...pending), { of: "w-1" }],
+  ["one beside a pending and an unready standby", (w) => (threeInstances(...pending)(w), w.pod("db-4", "w-3", { labels: role("replica"), ...broken })), { of: "w-1" }],
+  ["one whose pending second standby is being deleted", (w) => (threeInstances(...pending)(w), (w.find("v1/pods", "db-3").metadata.deletionTimestamp = "2026-03-01T11:59:00Z")), { of: "w-1" }, /^wait w-1: .* db-3/],
   ["one whose standby is not ready", database("w-2", broken), { of: "w-1" }, /^wait w-1/],
   ["one whose standby is on a cordoned node", (w) => (database("w-2")(w), w.cordon("w-2")), { of: "w-1" }, /^wait w-1/],
   ["one whose standby is on a parked node", database("w-2"), { of: "w-1", config: { parked: ["w-2"] } }, /^wait w-1/],
