@@ -55,7 +55,7 @@ export const drainStates = { ...configMaps, fieldSelector: "metadata.name=rook-c
 
 const pool = z.object({
   failureDomain: z.string().optional(),
-  deviceClass: z.string().optional(),
+  deviceClass: z.string().nullish(),
   replicated: z.object({ size: z.number().optional(), replicasPerFailureDomain: z.number().optional() }).nullish(),
   erasureCoded: z.object({ dataChunks: z.number().default(0), codingChunks: z.number().default(0) }).nullish(),
 });

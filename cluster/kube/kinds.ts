@@ -211,7 +211,8 @@ export const volumeAttachments = kind("storage.k8s.io/v1", "volumeattachments", 
 
 export const persistentVolumes = kind("v1", "persistentvolumes", {
   spec: z.object({
-    claimRef: z.object({ namespace: z.string(), name: z.string() }).optional(),
+    // The API checks nothing in it, and people empty it by hand to reuse a volume.
+    claimRef: z.object({ namespace: z.string().default(""), name: z.string().default("") }).optional(),
     csi: z.object({ driver: z.string(), volumeHandle: z.string() }).optional(),
   }),
 });

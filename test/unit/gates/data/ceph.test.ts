@@ -322,6 +322,7 @@ describe("replacing and rebuilding", () => {
     [3, three, "blocks needs OSDs in 3 failure domains \\(host\\), and 2 remain"],
     [4, filesystem({ dataPools: [{ erasureCoded: { dataChunks: 2, codingChunks: 2 } }] }), "files needs OSDs in 4"],
     [4, blockPool({ replicated: { size: 2 }, deviceClass: "nvme" }), "0 remain"],
+    [3, blockPool({ replicated: { size: 3 }, deviceClass: null }), "2 remain"],
   ])("says so instead of waiting where too few of %i hosts remain", async (count, pool, text) => {
     const found = await ask(
       lost(count, ONE_HOST_DOWN, pool),
