@@ -5,7 +5,7 @@ import { type Finding, type Gate, holdUp, type Turn } from "../../gate";
 import { type Holdings, judgeHoldings, readHoldings, startOf } from "./holdings";
 import { type Options, options } from "./options";
 
-const RUNNING = /^(InProgress|WaitingForPluginOperations|Finalizing)/;
+const RUNNING = /^(Queued|ReadyToStart|InProgress|WaitingForPluginOperations|Finalizing)/;
 /** Velero gives up on an operation after four hours, so one that has run this long has no Velero behind it. */
 const ABANDONED_MS = 24 * 3_600_000;
 
@@ -50,16 +50,19 @@ function judgeRunning(what: string, jobs: (Backup | Restore)[], turn: Turn): Fin
     .filter(({ status }) => RUNNING.test(status.phase))
     .map((job) => {
       const found = `Velero ${what} ${nameOf(job)} is ${job.status.phase}`;
-      const isAbandoned = startOf(job) > 0 && turn.now.getTime() - startOf(job) > ABANDONED_MS;
+      const isAbandoned = beginning(job) > 0 && turn.now.getTime() - beginning(job) > ABANDONED_MS;
       return isAbandoned ? { verdict: "warn", found: `${found} after more than a day` } : { verdict: "wait", found };
     });
+}
+
+/** One that is queued, or failed validation, has no start. */
+function beginning(job: Backup | Restore): number {
+  return startOf(job) || Date.parse(job.metadata.creationTimestamp ?? "") || 0;
 }
 
 /** The latest finished drill decides: an older success does not answer a newer failure. */
 function judgeDrill(all: Restore[], turn: Turn, { label, maxAge }: NonNullable<Options["drill"]>): Finding[] {
   const [key = "", value] = label.split("=");
-  const beginning = (drill: Restore): number =>
-    startOf(drill) || Date.parse(drill.metadata.creationTimestamp ?? "") || 0;
   const [latest] = all
     .filter(({ metadata: { labels } }) => Object.hasOwn(labels, key) && (value ?? labels[key]) === labels[key])
     .filter(({ status }) => status.phase !== "New" && !RUNNING.test(status.phase))

@@ -140,6 +140,12 @@ describe("work in progress", () => {
     },
   );
 
+  it.each(["Queued", "ReadyToStart"])("waits for a backup that is %s, for up to a day", async (phase) => {
+    const made = (hours) => velero("Backup", "next", {}, { phase }, { creationTimestamp: ago(hours * HOUR) });
+    expect(await ask([made(1)], {})).toEqual([line("wait", `velero/next is ${phase}`)]);
+    expect(await ask([made(25)], {})).toEqual([line("warn", "more than a day")]);
+  });
+
   it("does not wait for one that no Velero is working on", async () => {
     const abandoned = backup({ phase: "InProgress", startTimestamp: ago(99 * HOUR) });
     expect(await ask([abandoned, velero("Backup", "new", {})], {})).toEqual([line("warn", "more than a day")]);
