@@ -1,0 +1,118 @@
+// Real etcd, filled until it raises NOSPACE. Each test goes on from where the one before it stopped.
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { type Lab, startLab } from "../lab";
+
+const MIB = 1024 ** 2;
+const QUOTA = 16 * MIB;
+const MEMBERS = ["cp-1", "cp-2", "cp-3"];
+const CONFIG = { operation: "defrag", timeouts: { recover: "20s", boot: "20s", settle: "0s" } };
+let lab: Lab;
+let followers: string[];
+let leader: string;
+
+async function etcd(member: string, method: string, request = {}) {
+  const options = { method: "POST", body: JSON.stringify(request) };
+  return (await fetch(`${lab.context.etcd.url(member)}/v3/${method}`, options)).json();
+}
+
+const alarms = async () => (await etcd(leader, "maintenance/alarm", { action: "GET" })).alarms ?? [];
+const up = () => lab.spawn("pulumi", ["up", "--yes", "--skip-preview"]);
+const calls = (name: string) =>
+  lab
+    .history()
+    .filter(({ kind, text }) => kind === "change" && text.includes(name))
+    .map(({ node }) => node);
+const write = (name: string) => lab.kube("POST", "/api/v1/namespaces/default/configmaps", { metadata: { name } });
+
+beforeAll(async () => {
+  const nodes = MEMBERS.map((name) => ({ name, role: "controlplane", version: "v1.13.7" }));
+  lab = await startLab({ nodes, etcd: { quotaBytes: QUOTA }, config: CONFIG });
+  for (const member of MEMBERS) {
+    const status = await etcd(member, "maintenance/status");
+    if (status.leader === status.header.member_id) leader = member;
+  }
+  followers = MEMBERS.filter((member) => member !== leader);
+
+  const filler = { key: btoa("filler"), value: Buffer.alloc(MIB / 4).toString("base64") };
+  await lab.until("NOSPACE", async () => (await etcd(leader, "kv/put", filler)).error, 60_000);
+  const { header } = await etcd(leader, "maintenance/status");
+  await etcd(leader, "kv/compaction", { revision: header.revision, physical: true });
+});
+
+afterAll(() => lab?.stop());
+
+test("preview shows each member, and blocks a run that could not disarm the alarm", async () => {
+  expect((await write("refused")).status).toBe(500);
+  lab.setConfig({ ...CONFIG, maxNodes: 1 });
+  const { exitCode, output } = await lab.run("pulumi", ["preview"]);
+  expect(exitCode, output).not.toBe(0);
+  expect(output).toMatch(
+    new RegExp(`${leader} +controlplane +leader, size [\\d.]+ MiB, in use .* quota 16.0 MiB: worth`),
+  );
+  expect(output).toContain("Remove paceline:maxNodes");
+  expect(output).toContain("1 blocker(s)");
+  expect(lab.report().changes).toBe(0);
+});
+
+test("a member that falls ill between two turns stops the run", async () => {
+  const [first, second] = followers;
+  const [reached, go] = ["reached", "go"].map((name) => join(lab.projectDir, name));
+  const pause = `[ $PACELINE_NODE != ${second} ] || { touch ${reached}; until [ -f ${go} ]; do sleep 0.1; done; }`;
+  lab.setConfig({ ...CONFIG, timeouts: { ...CONFIG.timeouts, recover: "2s" }, hooks: { beforeNode: pause } });
+  const running = up();
+  let hasEnded = false;
+  void running.done.then(() => (hasEnded = true));
+  await lab.until("the second member's turn", () => existsSync(reached) || hasEnded, 60_000);
+  await lab.context.etcd.stop(first, "SIGKILL");
+  writeFileSync(go, "");
+  const { exitCode, output } = await running.done;
+  await lab.context.etcd.start(first);
+
+  expect(exitCode, output).not.toBe(0);
+  expect(output).toContain(`could not read etcd on ${first}`);
+  expect(output).toContain("the cluster still takes no writes");
+  expect(calls("EtcdDefragment")).toEqual([first]);
+  expect(await alarms()).not.toEqual([]);
+  expect(lab.outputs()).toMatchObject({
+    status: "failed",
+    runs: [{ operation: "defrag", status: "failed", remaining: [second, leader] }],
+  });
+});
+
+test("the next run does the rest, the leader last, and etcd takes writes again", async () => {
+  lab.setConfig(CONFIG);
+  const { exitCode, output } = await up().done;
+  expect(exitCode, output).toBe(0);
+  expect(calls("Etcd")).toEqual([...followers, leader, leader]);
+  expect(calls("EtcdAlarmDisarm")).toEqual([leader]);
+  expect(await alarms()).toEqual([]);
+  for (const member of MEMBERS)
+    expect(Number((await etcd(member, "maintenance/status")).dbSize)).toBeLessThan(QUOTA / 2);
+  expect((await write("accepted")).status).toBe(201);
+
+  // These come from the journal, which has the turn that ended before the alarm did.
+  const nodes = [followers[1], leader].map((node) => ({ node, status: "succeeded" }));
+  expect(lab.outputs()).toMatchObject({ status: "succeeded", runs: [{ status: "succeeded", nodes }] });
+  expect(calls("POST /apis/coordination.k8s.io")).toHaveLength(1);
+  expect((await lab.kube("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/paceline")).status).toBe(
+    404,
+  );
+  expect(lab.report().violations).toEqual([]);
+});
+
+test("running it again changes nothing", async () => {
+  const { changes } = lab.report();
+  const { exitCode, output } = await up().done;
+  expect(exitCode, output).toBe(0);
+  expect(output).toContain("defrag: nothing to do");
+  expect(lab.report().changes).toBe(changes);
+});
+
+test("a request defragments a member that is not worth it", async () => {
+  lab.setConfig({ ...CONFIG, request: "tidy", nodes: [followers[0]] });
+  const { exitCode, output } = await up().done;
+  expect(exitCode, output).toBe(0);
+  expect(calls("EtcdDefragment")).toEqual([...followers, leader, followers[0]]);
+});

@@ -1,0 +1,75 @@
+// Real talosctl upgrade-k8s against the simulated nodes. Each test goes on from where the one before it stopped.
+import type { V1NodeList, V1PodList } from "@kubernetes/client-node";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { type Lab, startLab } from "../lab";
+
+const CONFIG = { operation: "kubernetes", version: "1.35.2", timeouts: { recover: "20s", boot: "20s", settle: "0s" } };
+let lab: Lab;
+
+const up = () => lab.run("pulumi", ["up", "--yes", "--skip-preview"]);
+
+async function reported() {
+  const nodes = (await lab.kube<V1NodeList>("GET", "/api/v1/nodes")).body.items;
+  const pods = (await lab.kube<V1PodList>("GET", "/api/v1/pods?labelSelector=tier%3Dcontrol-plane")).body.items;
+  return {
+    kubelets: nodes.map(({ status }) => status?.nodeInfo?.kubeletVersion),
+    staticPods: pods.map(({ spec }) => spec?.containers[0]?.image?.split(":")[1]),
+  };
+}
+
+beforeAll(async () => {
+  // The lab's talosctl is 1.12, which refuses nodes of a later release.
+  const nodes = [
+    { name: "cp-1", role: "controlplane", version: "v1.12.6" },
+    { name: "w-1", role: "worker", version: "v1.12.6", faults: ["config-refused"] },
+  ];
+  lab = await startLab({ nodes, kubernetes: "v1.34.3", config: CONFIG });
+});
+
+afterAll(() => lab?.stop());
+
+test("preview lists everything that puts a version out of reach", async () => {
+  lab.setConfig({ ...CONFIG, version: "1.36.1" });
+  const { exitCode, output } = await lab.run("pulumi", ["preview"]);
+  expect(exitCode, output).not.toBe(0);
+  expect(output).toContain("with talosctl v1.12.");
+  expect(output).toContain("skips a minor release");
+  expect(output).toContain("on w-1 supports Kubernetes 1.30 to 1.35, not v1.36.1");
+  expect(output).toContain("3 blocker(s)");
+  // Pulls count as changes.
+  expect(lab.report().changes).toBe(0);
+});
+
+test("a node that refuses its config leaves the upgrade half done, with talosctl's words and no address", async () => {
+  lab.setConfig(CONFIG);
+  const { exitCode, output } = await up();
+  expect(exitCode, output).not.toBe(0);
+  expect(output).toContain("no space left on device");
+  expect(output).toContain("partly changed");
+  expect(await reported()).toEqual({ kubelets: ["v1.35.2", "v1.34.3"], staticPods: Array(3).fill("v1.35.2") });
+  const talosctl = { exitCode: 1, output: expect.stringContaining("<w-1>") };
+  expect(lab.outputs()).toMatchObject({
+    runs: [{ status: "failed", snapshot: {}, nodes: [{ unfinished: true, notes: { talosctl } }] }],
+  });
+  for (const { address } of lab.hosts) expect(output + JSON.stringify(lab.outputs())).not.toContain(address);
+});
+
+test("the next run finishes it", async () => {
+  lab.host("w-1").spec.faults = [];
+  const { exitCode, output } = await up();
+  expect(exitCode, output).toBe(0);
+  expect(output).toContain("1 of 5 components to change");
+  expect(await reported()).toEqual({ kubelets: Array(2).fill("v1.35.2"), staticPods: Array(3).fill("v1.35.2") });
+  expect(lab.outputs()).toMatchObject({
+    runs: [{}, { status: "succeeded", nodes: [{ resumes: 1, unfinished: false }] }],
+  });
+  expect(lab.report().violations).toEqual([]);
+});
+
+test("running it again changes nothing", async () => {
+  const { changes } = lab.report();
+  const { exitCode, output } = await up();
+  expect(exitCode, output).toBe(0);
+  expect(output).toContain("kubernetes: nothing to do");
+  expect(lab.report().changes).toBe(changes);
+});
