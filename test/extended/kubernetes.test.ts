@@ -1,12 +1,11 @@
 // Real talosctl upgrade-k8s against the simulated nodes. Each test goes on from where the one before it stopped.
 import type { V1NodeList, V1PodList } from "@kubernetes/client-node";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { expectNoChange, previewFails, rollFails, rolls, storedState } from "../drive";
 import { type Lab, startLab } from "../lab";
 
 const CONFIG = { operation: "kubernetes", version: "1.35.2", timeouts: { recover: "20s", boot: "20s", settle: "0s" } };
 let lab: Lab;
-
-const up = () => lab.run("pulumi", ["up", "--yes", "--skip-preview"]);
 
 async function reported() {
   const nodes = (await lab.kube<V1NodeList>("GET", "/api/v1/nodes")).body.items;
@@ -30,8 +29,7 @@ afterAll(() => lab?.stop());
 
 test("preview lists everything that puts a version out of reach", async () => {
   lab.setConfig({ ...CONFIG, version: "1.36.1" });
-  const { exitCode, output } = await lab.run("pulumi", ["preview"]);
-  expect(exitCode, output).not.toBe(0);
+  const output = await previewFails(lab);
   expect(output).toContain("with talosctl v1.12.");
   expect(output).toContain("skips a minor release");
   expect(output).toContain("on w-1 supports Kubernetes 1.30 to 1.35, not v1.36.1");
@@ -42,8 +40,7 @@ test("preview lists everything that puts a version out of reach", async () => {
 
 test("a node that refuses its config leaves the upgrade half done, with talosctl's words and no address", async () => {
   lab.setConfig(CONFIG);
-  const { exitCode, output } = await up();
-  expect(exitCode, output).not.toBe(0);
+  const output = await rollFails(lab);
   expect(output).toContain("no space left on device");
   expect(output).toContain("partly changed");
   expect(await reported()).toEqual({ kubelets: ["v1.35.2", "v1.34.3"], staticPods: Array(3).fill("v1.35.2") });
@@ -51,13 +48,12 @@ test("a node that refuses its config leaves the upgrade half done, with talosctl
   expect(lab.outputs()).toMatchObject({
     runs: [{ status: "failed", snapshot: {}, nodes: [{ unfinished: true, notes: { talosctl } }] }],
   });
-  for (const { address } of lab.hosts) expect(output + JSON.stringify(lab.outputs())).not.toContain(address);
+  for (const { address } of lab.hosts) expect(output + storedState(lab)).not.toContain(address);
 });
 
 test("the next run finishes it", async () => {
   lab.host("w-1").spec.faults = [];
-  const { exitCode, output } = await up();
-  expect(exitCode, output).toBe(0);
+  const output = await rolls(lab);
   expect(output).toContain("1 of 5 components to change");
   expect(await reported()).toEqual({ kubelets: Array(2).fill("v1.35.2"), staticPods: Array(3).fill("v1.35.2") });
   expect(lab.outputs()).toMatchObject({
@@ -67,9 +63,5 @@ test("the next run finishes it", async () => {
 });
 
 test("running it again changes nothing", async () => {
-  const { changes } = lab.report();
-  const { exitCode, output } = await up();
-  expect(exitCode, output).toBe(0);
-  expect(output).toContain("kubernetes: nothing to do");
-  expect(lab.report().changes).toBe(changes);
+  await expectNoChange(lab, async () => expect(await rolls(lab)).toContain("kubernetes: nothing to do"));
 });
