@@ -5,12 +5,23 @@ const require = createRequire(import.meta.url);
 const grpc = require("@grpc/grpc-js");
 const { ResourceProviderService } = require("@pulumi/pulumi/proto/provider_grpc_pb");
 const messages = require("@pulumi/pulumi/proto/provider_pb");
+const { EngineClient } = require("@pulumi/pulumi/proto/engine_grpc_pb");
+const { LogRequest, LogSeverity } = require("@pulumi/pulumi/proto/engine_pb");
 const { PluginInfo } = require("@pulumi/pulumi/proto/plugin_pb");
 const { Empty } = require("google-protobuf/google/protobuf/empty_pb");
 const { Struct } = require("google-protobuf/google/protobuf/struct_pb");
 
 const plain = (struct) => struct?.toJavaScript() ?? {};
 const struct = (value) => Struct.fromJavaScript(JSON.parse(JSON.stringify(value)));
+
+let engine;
+
+/** Shows on the resource's row, and is left out of the diagnostics at the end. */
+export function showStatus(urn, message) {
+  engine ??= new EngineClient(process.argv.at(-1), grpc.credentials.createInsecure(), { "grpc.enable_http_proxy": 0 });
+  const request = new LogRequest().setSeverity(LogSeverity.INFO).setUrn(urn).setMessage(message).setEphemeral(true);
+  return new Promise((done) => engine.log(request, done));
+}
 
 /** `provider` has create, update and delete, and may have configure, check, replaces and invoke. */
 export function servePlugin(name, provider) {
@@ -39,11 +50,11 @@ export function servePlugin(name, provider) {
       return new messages.CreateResponse().setId(id).setProperties(struct(outputs));
     },
     async update(request) {
-      const outputs = await provider.update(plain(request.getOlds()), plain(request.getNews()));
+      const outputs = await provider.update(plain(request.getOlds()), plain(request.getNews()), request.getUrn());
       return new messages.UpdateResponse().setProperties(struct(outputs));
     },
     async delete(request) {
-      await provider.delete(plain(request.getProperties()));
+      await provider.delete(plain(request.getProperties()), request.getUrn());
       return new Empty();
     },
     read: (request) =>
