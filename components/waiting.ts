@@ -20,8 +20,11 @@ export class GaveUp extends Error {
 export type Condition = (look: Look) => Promise<string | undefined>;
 
 export interface WaitOptions {
-  /** Check once more on lists read afresh, since a watch can lag. For a wait that clears the way for a disruption. */
-  confirm?: boolean;
+  /**
+   * Check once more on lists read afresh, since a watch can lag. For a wait that clears the way for a disruption.
+   * A condition given here is used for that last check, and may be one too costly to ask again and again.
+   */
+  confirm?: true | Condition;
   /** The condition must hold for this many milliseconds without a break. */
   steadyFor?: () => number;
 }
@@ -50,7 +53,7 @@ export async function until(
     steadySince ??= performance.now();
     const steadyFor = options.steadyFor?.() ?? 0;
     if (performance.now() - steadySince < steadyFor) return STEADY;
-    return options.confirm ? condition(new Look(cluster)) : undefined;
+    return (options.confirm === true ? condition : options.confirm)?.(new Look(cluster));
   }
 
   for (;;) {

@@ -1,7 +1,7 @@
 // Runs Paceline in a lab the way that a user does.
+import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect } from "vitest";
 import type { RunRecord } from "../components/record";
 import type { Lab } from "./lab";
 
@@ -19,7 +19,7 @@ export const worker = (name: string, more: object = {}) => ({ name, role: "worke
 
 async function pulumi(lab: Lab, args: string[], shouldSucceed: boolean): Promise<string> {
   const { exitCode, output } = await lab.run("pulumi", [...args, "--suppress-outputs"]);
-  expect(exitCode === 0, output).toBe(shouldSucceed);
+  assert.equal(exitCode === 0, shouldSucceed, output);
   return output;
 }
 
@@ -41,7 +41,7 @@ export async function expectNoChange(lab: Lab, act: () => Promise<unknown>): Pro
       .map(({ text }) => text);
   const before = changes().length;
   await act();
-  expect(changes().slice(before)).toEqual([]);
+  assert.deepEqual(changes().slice(before), []);
 }
 
 export async function holdsLease(lab: Lab): Promise<boolean> {

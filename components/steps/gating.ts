@@ -1,7 +1,10 @@
+import { Unreachable } from "../../cluster/errors";
+import { listSome } from "../../cluster/values";
 import type { Gate, Phase } from "../../gates/gate";
-import type { Look } from "../../gates/look";
+import { askEach, type Look } from "../../gates/look";
 import { askGates, describeFinding, findingsWith, type GateResult } from "../../gates/verdicts";
 import { chores } from "../chores";
+import { bystanders } from "../operations/selection";
 import type { Attempt, Run } from "../step";
 import type { Condition } from "../waiting";
 import { otherNodesOut } from "./cordon";
@@ -62,6 +65,15 @@ export async function confirmSafe(run: Run, attempt: Attempt): Promise<void> {
     const turn = { ...attempt.turn("pre"), excused: [node] };
     return (await otherNodesOut(run, look, node)) ?? awaitedBy(await askGates(guards, look, turn));
   };
-  await run.until(run.settings.timeouts.recover, isSafe, { confirm: true });
+  const alsoAnswer: Condition = async (look) => (await isSafe(look)) ?? silentNodes(run, attempt);
+  await run.until(run.settings.timeouts.recover, isSafe, { confirm: alsoAnswer });
   await run.confirmLock();
+}
+
+/** Kubernetes goes on calling a dead node Ready for most of a minute, so each is asked directly. */
+async function silentNodes({ cluster, settings }: Run, { work }: Attempt): Promise<string | undefined> {
+  const others = bystanders(cluster, settings, [work]).map(({ node }) => node);
+  const answers = await askEach(others, async (node) => cluster.machine(node).bootId());
+  const silent = others.filter((node) => answers.get(node) instanceof Unreachable);
+  return silent.length === 0 ? undefined : `other nodes to answer: ${listSome(silent)}`;
 }

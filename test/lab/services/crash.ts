@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import type { Lab, RunningCommand } from "..";
 
-function withDescendants(pid: number): number[] {
+export function withDescendants(pid: number): number[] {
   try {
     const lists = readdirSync(`/proc/${pid}/task`).map((task) =>
       readFileSync(`/proc/${pid}/task/${task}/children`, "utf8"),

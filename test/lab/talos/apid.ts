@@ -116,6 +116,8 @@ export class Apid {
   }
 
   private async forward(stream: Stream, procedure: Procedure, target: string, send: (message: object) => void) {
+    if (this.self.hasFault("api-hangs")) return void (await once(stream, "cancelled"));
+    if (this.self.hasFault("api-unavailable")) throw new StatusError(status.UNAVAILABLE, "connection reset by peer");
     const node = this.reach(target);
     const roles: string[] = [stream.getAuthContext().sslPeerCertificate?.subject.O ?? []].flat();
     const enough = TALOS_ROLES.slice(TALOS_ROLES.indexOf(isSensitive(stream.request) ? "os:admin" : procedure.role));

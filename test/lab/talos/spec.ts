@@ -9,6 +9,7 @@ export const talosSpec = z.object({
    * - `never-goes-down`: the reboot hangs with the API still up.
    * - `returns-old-version`: the first boot after an install falls back.
    * - `pull-fails`; `installer-fails` (before any change); `efi-write-refused` (the default entry cannot be set).
+   * - `api-unavailable`, `api-hangs`: as an endpoint, it fails or never answers every call.
    * - `reply-lost`: a changing call other than a pull takes effect, and its reply is dropped.
    */
   faults: z.array(z.string()).default([]),

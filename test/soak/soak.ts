@@ -1,0 +1,132 @@
+// Runs seeded scenarios one after another. They share a lab, and so a journal and a stack, until one fails.
+import assert from "node:assert/strict";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { holdsLease, ON_WORKERS_ONLY, runs } from "../drive";
+import { type Lab, startLab } from "../lab";
+import { budget, deployment, nodes } from "../lab/manifests";
+import { faults } from "./faults";
+import { Trial } from "./trial";
+
+const PROGRAM = `
+  module.exports = require("paceline/dist/stacks/program");
+  if (process.env.WITH_UNRELATED_RESOURCE) {
+    const create = "until [ -e fail-now ]; do sleep 0.1; done; exit 1";
+    new (require("@pulumi/command").local.Command)("unrelated", { create });
+  }`;
+
+const CLUSTER = {
+  nodes: [
+    ...nodes("v1.13.7", "cp-1", "cp-2", "cp-3").map((node) => ({ ...node, ...ON_WORKERS_ONLY })),
+    ...nodes("v1.13.7", "w-1", "w-2", "w-3"),
+  ],
+  longhorn: {
+    volumes: [{ name: "db", replicas: ["w-1", "w-2"], attachedTo: "w-1" }],
+    // Longhorn's own budgets would otherwise stand in for a gate that failed.
+    settings: { "node-drain-policy": "always-allow" },
+  },
+  manifests: [deployment("web", 3), budget("web", { maxUnavailable: 1 })],
+  timing: { boot: 300 },
+  main: "index.js",
+  files: { "index.js": PROGRAM },
+};
+
+const TIMEOUTS = { drain: "20s", boot: "7s", recover: "25s", settle: "0s" };
+const FAULTS = Object.keys(faults);
+
+/** Consecutive seeds go through every kind of fault. */
+export const faultOf = (seed: number): string => FAULTS[seed % FAULTS.length];
+
+export interface Outcome {
+  seed: number;
+  summary: string;
+  failure?: string;
+}
+
+/** `gatesOff` is for showing that the soak can fail. */
+export async function* soak(seeds: number[], gatesOff: string[] = []): AsyncGenerator<Outcome> {
+  const gates = Object.fromEntries(gatesOff.map((gate) => [gate, { off: "to see the soak fail" }]));
+  let lab: Lab | undefined;
+  try {
+    for (const seed of seeds) {
+      lab ??= await startLab(CLUSTER);
+      const trial = new Trial(lab, seed, { timeouts: TIMEOUTS, gates });
+      const since = lab.history().length;
+      const failure = await endure(trial).catch(
+        (error: Error) => `${error.message}\nSee ${saveEvidence(trial, since)}`,
+      );
+      yield { seed, summary: [faultOf(seed), trial.nodes.join(" and "), ...trial.notes].join(", "), failure };
+      if (!failure) continue;
+      await lab.stop();
+      lab = undefined;
+    }
+  } finally {
+    await lab?.stop();
+  }
+}
+
+async function endure(trial: Trial): Promise<undefined> {
+  const { lab } = trial;
+  const before = lab.report().nodes;
+  await faults[faultOf(trial.seed)](trial);
+  assert.deepEqual(lab.report().violations, []);
+
+  // The documented recovery: mend the cause, and run `pulumi up` again.
+  await lab.settle();
+  const { exitCode, output } = await trial.start().done;
+  assert.equal(exitCode, 0, `the recovery failed:\n${output.slice(output.indexOf("Diagnostics:"))}`);
+
+  const { violations, nodes: after } = lab.report();
+  assert.deepEqual(violations, []);
+  for (const [name, { version, installs, cordoned }] of Object.entries(after)) {
+    const isTarget = trial.nodes.includes(name);
+    const expected = before[name].installs + (isTarget ? (trial.installsAllowed[name] ?? 1) : 0);
+    assert.equal(version, isTarget ? trial.version : before[name].version, `the version of ${name}`);
+    assert.equal(installs, expected, `the installs on ${name}`);
+    assert(!cordoned, `${name} is still cordoned`);
+  }
+  await requireNothingLeft(lab);
+  requireWholeRecord(trial);
+  return undefined;
+}
+
+async function requireNothingLeft(lab: Lab): Promise<void> {
+  assert(!(await holdsLease(lab)), "the Lease is still held");
+  for (const plural of ["pods", "persistentvolumeclaims"]) {
+    const { body } = await lab.kube("GET", `/api/v1/${plural}?labelSelector=app.kubernetes.io/managed-by=paceline`);
+    assert.deepEqual(
+      body.items.map(({ metadata }) => metadata.name),
+      [],
+      `our ${plural} are left`,
+    );
+  }
+}
+
+function requireWholeRecord({ lab, nodes: rolled, version }: Trial): void {
+  const attempts = runs(lab).flatMap((run) => run.nodes);
+  assert.deepEqual(
+    [...runs(lab), ...attempts].filter(({ status }) => status === "running"),
+    [],
+  );
+  for (const node of rolled) {
+    const last = attempts.findLast((attempt) => attempt.node === node);
+    assert.deepEqual([last.status, last.after.version], ["succeeded", version], `the record of ${node}`);
+    assert.notEqual(last.before.version, version, `the record of ${node} has lost its "before"`);
+    if (last.resumes === undefined) continue;
+    const earlier = attempts.find((attempt) => attempt.node === node && attempt.run === last.resumes);
+    assert.deepEqual(earlier?.before.fingerprints, last.before.fingerprints, `the interrupted attempt on ${node}`);
+  }
+}
+
+/** Real processes do not repeat their timing, so a seed alone may not bring a failure back. */
+function saveEvidence({ lab, seed, outputs }: Trial, since: number): string {
+  const folder = join(".paceline", "soak", String(seed));
+  mkdirSync(folder, { recursive: true });
+  const history = lab
+    .history()
+    .slice(since)
+    .map(({ time, kind, node = "", text }) => `${time} ${kind} ${node} ${text}`);
+  writeFileSync(join(folder, "history.log"), history.join("\n"));
+  writeFileSync(join(folder, "pulumi.log"), outputs.join("\n"));
+  return folder;
+}

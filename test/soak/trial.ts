@@ -1,0 +1,119 @@
+// One soak scenario: what its seed decides, and the means by which a fault acts on the roll.
+import { createHash } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { UP } from "../drive";
+import type { Lab, RunningCommand, RunResult } from "../lab";
+import { withDescendants } from "../lab/services/crash";
+
+export const STEPS = ["Preflight", "Drain", "Migrate", "Upgrade", "Return", "Recover"];
+export const LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/paceline";
+
+const PAIRS = [
+  ["w-1", "w-2"],
+  ["w-1", "w-2"],
+  ["w-2", "w-3"],
+  ["cp-1", "w-1"],
+  ["cp-2", "w-3"],
+  ["cp-2", "cp-3"],
+];
+// All of one iSCSI parser, so that the roll itself is never blocked.
+const VERSIONS = ["v1.13.7", "v1.13.6", "v1.13.5"];
+
+export class Trial {
+  nodes: string[];
+  version: string;
+  /** What happened, for the log. */
+  readonly notes: string[] = [];
+  readonly outputs: string[] = [];
+  /** A node may be installed again only where the first install did not hold. */
+  readonly installsAllowed: Record<string, number> = {};
+  config: Record<string, unknown>;
+  env: Record<string, string> = {};
+  private draws = 0;
+
+  constructor(
+    readonly lab: Lab,
+    readonly seed: number,
+    private readonly base: Record<string, unknown>,
+  ) {
+    this.aimAt(this.pick(PAIRS));
+    lab.context.timing.rebuild = this.pick([300, 300, 2500]);
+  }
+
+  /** The same seed gives the same draws. */
+  draw(below: number): number {
+    return createHash("sha256").update(`${this.seed} ${this.draws++}`).digest().readUInt32BE() % below;
+  }
+
+  pick<Item>(items: Item[]): Item {
+    return items[this.draw(items.length)];
+  }
+
+  aimAt(nodes: string[]): void {
+    this.nodes = nodes;
+    this.version = VERSIONS.find((version) => nodes.every((node) => this.lab.report().nodes[node].version !== version));
+    this.configure({ ...this.base, nodes, version: this.version });
+  }
+
+  configure(config: Record<string, unknown>): void {
+    this.config = config;
+    this.lab.setConfig(config);
+  }
+
+  start(...args: string[]): RunningCommand {
+    const up = this.lab.spawn("pulumi", [...UP, "--suppress-outputs", ...args], { env: this.env });
+    void up.done.then(({ output }) => this.outputs.push(output));
+    return up;
+  }
+
+  async pulumi(...args: string[]): Promise<RunResult> {
+    const result = await this.lab.run("pulumi", args, { env: this.env });
+    this.outputs.push(result.output);
+    return result;
+  }
+
+  /** Starts the roll, and returns a random while after it has reached one of `steps`. */
+  async startUntil(steps = STEPS, nodes = this.nodes): Promise<{ up: RunningCommand; node: string; step: string }> {
+    const [node, step, delay] = [this.pick(nodes), this.pick(steps), this.draw(300)];
+    const up = this.start();
+    await up.waitForOutput(new RegExp(`paceline:${step} roll-${node} (creating|updating)`));
+    await sleep(delay);
+    this.notes.push(`${delay} ms into ${step} of ${node}`);
+    return { up, node, step };
+  }
+
+  /** The processes under a command, or only those that run the steps. */
+  processesOf(up: RunningCommand, only = /./): number[] {
+    const commandLine = (pid: number) => {
+      try {
+        return readFileSync(`/proc/${pid}/cmdline`, "utf8");
+      } catch {
+        return "";
+      }
+    };
+    return withDescendants(up.child.pid).filter((pid) => only.test(commandLine(pid)));
+  }
+
+  shiftClock(milliseconds: number): void {
+    const file = join(this.lab.context.directory, "clock");
+    writeFileSync(file, String(milliseconds));
+    this.env = { NODE_OPTIONS: `--require ${JSON.stringify(join(__dirname, "clock.cjs"))}`, SOAK_CLOCK_FILE: file };
+  }
+
+  /** Stands for waiting out the three minutes for which a dead run's Lease lasts. */
+  async letLeaseExpire(): Promise<void> {
+    await this.lab.kube("PATCH", LEASE, { spec: { renewTime: "2020-01-01T00:00:00.000000Z" } });
+  }
+}
+
+export function signal(pids: number[], name: NodeJS.Signals): void {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, name);
+    } catch {
+      // It has ended by itself.
+    }
+  }
+}
