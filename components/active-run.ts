@@ -119,6 +119,7 @@ export class ActiveRun implements Run {
     this.lastTick = Date.now();
     // A renewal that gets no answer is made up for by the next one, and by `confirmLock` before any disruption.
     this.renewals = setInterval(() => void this.renew().catch(() => undefined), RENEW_MS).unref();
+    await this.confirmLock();
   }
 
   /** Lets the clean-up go on after a cancellation, for a limited time. */

@@ -46,7 +46,9 @@ function inheritance(earlier: NodeRecord | undefined, run: Run, work: Work): Par
   if (!earlier) return {};
   const { changed, workloads, notes, before, rollbackPlan, command, exception, migrations } = structuredClone(earlier);
   const duties = { resumes: earlier.run, unfinished: true, changed, workloads, notes };
-  const isSameWork = earlier.operation === run.record.operation && earlier.request === run.record.request;
+  const isOfImage = earlier.operation === "upgrade" || earlier.operation === "rollback";
+  const isSameWork =
+    earlier.operation === run.record.operation && (isOfImage || earlier.request === run.record.request);
   return isSameWork
     ? { ...duties, target: work.target ?? earlier.target, before, rollbackPlan, command, exception, migrations }
     : duties;

@@ -66,7 +66,7 @@ export class Conductor {
       await (run.frozen ? run.confirmLock() : run.takeLock());
       await this.openRecord();
       await this.notify({ type: "started", run: run.record });
-      await this.operation.prepare?.(run);
+      if (run.work.length > 0) await this.operation.prepare?.(run);
       if (!run.frozen) await run.insist(() => writeRun(kube, run.record));
     });
   }
@@ -232,16 +232,12 @@ export class Conductor {
     }
   }
 
+  /** Their output may hold secrets that we do not know of, so it is shown but never recorded. */
   private note(commands: ShellResult[], mayStop = true): void {
-    const results = commands.map((result) => ({ ...result, output: redact(result.output).slice(-500) }));
-    const failed = results.find(({ exitCode }) => exitCode !== 0);
-    this.run.record.commands.push(
-      ...results.map((result) => (result.exitCode === 0 ? { ...result, output: "" } : result)),
-    );
-    if (!failed) return;
-    const message = `${failed.name} exited with ${failed.exitCode}${failed.output ? `: ${failed.output}` : ""}`;
-    if (mayStop) throw new Error(message);
-    this.run.warn(message);
+    this.run.record.commands.push(...commands.map(({ name, exitCode }) => ({ name, exitCode })));
+    const failed = commands.find(({ exitCode }) => exitCode !== 0);
+    if (failed?.output) this.run.warn(`${failed.name} printed:\n${failed.output.slice(-500)}`);
+    if (failed && mayStop) throw new Error(`${failed.name} exited with ${failed.exitCode}`);
   }
 
   /** Once the lock is another run's, so is the journal. */

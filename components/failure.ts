@@ -9,6 +9,13 @@ import { uncordon } from "./steps/cordon";
 import { observe, weighRollback } from "./steps/observe";
 import { unlessAborted } from "./waiting";
 
+const SILENT = "does not answer";
+
+export const CONSOLE_STEPS = [
+  "Roll it back at its console: restart it, stop at the boot menu, and choose the older entry.",
+  "Once it answers, run the rollback with `pulumi up`, which makes that entry the default and records it.",
+].join("\n");
+
 /** Puts an unchanged node back into service, undoes our chores, and describes the node as it is left. */
 export async function wrapUpFailure(run: ActiveRun, attempt: Attempt, operation: Operation): Promise<string> {
   const { record } = attempt;
@@ -44,7 +51,7 @@ async function describeState(run: ActiveRun, record: NodeRecord): Promise<string
     ask(() => cluster.kube.get(nodes, { name: record.node })),
   ]);
   return [
-    facts ? `runs ${facts.version}` : "does not answer",
+    facts ? `runs ${facts.version}` : SILENT,
     ...(nextBoot?.switches ? [`has ${nextBoot.version ?? "another image"} installed and awaiting a reboot`] : []),
     ...(node ? [isReady(node) ? "Ready" : "NotReady", node.spec.unschedulable ? "cordoned" : "in service"] : []),
     ...(record.changed ? [] : ["not changed"]),
@@ -55,6 +62,7 @@ export function describeFailure({ node, failure, changed, operation }: NodeRecor
   const rollback = [
     "to roll back: pulumi config set paceline:operation rollback",
     `              pulumi config set paceline:nodes '["${node}"]' && pulumi up`,
+    ...(failure?.state.startsWith(SILENT) ? [CONSOLE_STEPS] : []),
   ];
   return [
     `${node}: ${failure?.reason}`,

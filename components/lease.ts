@@ -82,7 +82,6 @@ export class Lock {
     const resourceVersion = lease?.metadata.resourceVersion;
     if (lease) await this.kube.patch(leases, ref, { metadata: { ...metadata, resourceVersion }, spec });
     else await this.kube.create(leases, { metadata, spec });
-    await this.holdKured();
     return undefined;
   }
 

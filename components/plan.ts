@@ -28,6 +28,8 @@ export interface Plan {
   /** Every selected node, in order. Those left for a later run are not due. */
   work: Work[];
   deferred: string[];
+  /** There is work due, or the record and locks of a run that died after its last node are still to be closed. */
+  isDue: boolean;
   results: GateResult[];
   stateBoundary: BoundaryRow[];
   digest: string;
@@ -60,7 +62,7 @@ export async function makePlan(
     due.length > 0 ? askGates({ gates, settings: settings.gates }, look, turn) : [],
     inspectStores(look, turn),
     inspectStores(look, surveyTurn(bystanders(cluster, settings, due), settings, turn.now)),
-    due.length > 0 ? lockFindings(cluster, stack) : [],
+    lockFindings(cluster, stack),
   ]);
 
   const workDigest = digestOf(settings, due, [...reports, ...idleReports.filter(({ migration }) => migration?.urgent)]);
@@ -80,10 +82,13 @@ export async function makePlan(
     cluster: identity,
     history,
     work,
+    isDue:
+      due.length > 0 ||
+      (history.some(({ status }) => status === "running") && !lock.some(({ verdict }) => verdict === "block")),
     deferred: deferred.map(({ node }) => node),
     results: [
       resultOf("plan", own),
-      resultOf("lock", lock),
+      resultOf("lock", due.length > 0 ? lock : []),
       ...gateResults,
       ...brokenBystanders(gateResults, idleReports, settings),
       resultOf("approval", unapproved),

@@ -120,7 +120,7 @@ export const runRecord = z.object({
   /** Repairs made before the first node, to state that was broken already. */
   repairs: z.array(migration),
   /** The operator's own commands. */
-  commands: z.array(shellResult),
+  commands: z.array(shellResult.omit({ output: true })),
   /** Why it failed or paused. */
   reason: z.string().optional(),
   /** Nodes that still have work due. */

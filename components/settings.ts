@@ -43,6 +43,9 @@ export const settings = policy.extend({
     .default("default")
     .describe("`powercycle` goes through the firmware, and so proves that the node can boot from cold."),
   onlyIfPending: z.boolean().default(false).describe("For `reboot`: only nodes that have asked for one."),
+  ignoreWorkloads: listOf(z.string().trim()).describe(
+    "Workloads, as namespace/name, whose recovery is not waited for.",
+  ),
   maxNodes: z.number().int().min(1).optional().describe("At most this many nodes in one run. The rest are listed."),
   windows: listOf(maintenanceWindow).describe("When a node may be cordoned. By default at any time."),
   timeouts: z

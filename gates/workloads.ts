@@ -55,20 +55,23 @@ export async function readWorkloads(look: Look): Promise<WorkloadFacts> {
   return { pods: await look.list(pods), wanted };
 }
 
-export function judgeWorkloads(facts: WorkloadFacts, before: WorkloadCount[]): Finding[] {
+/** A controller whose size cannot be read is taken to want the pods that it has. */
+export function judgeWorkloads(facts: WorkloadFacts, before: WorkloadCount[], ignore: string[] = []): Finding[] {
   const now = groupBy(facts.pods, workloadOf);
-  return before.flatMap(({ workload, ready: readyBefore }): Finding[] => {
+  const awaited = before.filter(({ workload }) => !ignore.includes(workload.replace(/^\S+ /, "")));
+  return awaited.flatMap(({ workload, ready: readyBefore }): Finding[] => {
     const members = now.get(workload) ?? [];
     const ready = members.filter(isReady).length;
     const wanted = facts.wanted.get(workload);
-    // Where its size cannot be read, a workload with no pods at all may have been removed, or be a one-off task.
-    if (wanted === undefined && members.length === 0) {
+    // A control-plane node is Ready before its API server has started, but its static pods are certain to come.
+    const size = wanted ?? (workload.startsWith("Node ") ? readyBefore : members.length);
+    if (size === 0 && wanted === undefined && readyBefore > 0) {
       return [{ verdict: "warn", found: `${workload} has no pods any more` }];
     }
-    if (ready < Math.min(readyBefore, wanted ?? readyBefore)) {
+    if (ready < Math.min(readyBefore, size)) {
       return [{ verdict: "wait", found: `${workload} has ${ready} ready, and had ${readyBefore}` }];
     }
-    if (ready >= (wanted ?? members.length) || ready > readyBefore) return [];
+    if (ready >= size || ready > readyBefore) return [];
     return [{ verdict: "warn", found: `${workload} has pods that are not ready, as it had before the drain` }];
   });
 }

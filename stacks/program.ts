@@ -1,22 +1,33 @@
 // The Pulumi program: one Roll, configured by the stack.
 import * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { type RunRecord, runRecord } from "../components/record";
 import { Roll } from "./roll";
 
 const roll = new Roll("roll");
 
-let earlier: pulumi.StackReference | undefined;
+let previous: pulumi.StackReference | undefined;
 
-/** A run that could not read its cluster leaves the evidence of earlier runs in place. */
-function orAsBefore<Value>(name: string, output: pulumi.Output<Value | undefined>): pulumi.Output<unknown> {
-  return output.apply(async (value): Promise<unknown> => {
-    if (value !== undefined) return value;
-    earlier ??= new pulumi.StackReference(`${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`);
-    const details = await earlier.getOutputDetails(name);
-    return details.value ?? details.secretValue ?? [];
-  });
+async function previousOutput(name: string): Promise<unknown[]> {
+  previous ??= new pulumi.StackReference(`${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`);
+  const { value, secretValue } = await previous.getOutputDetails(name);
+  return z.array(z.unknown()).parse(value ?? secretValue ?? []);
+}
+
+/** A run that could not read its cluster, or write to it, must not cost the evidence that only the stack has. */
+async function withWhatOnlyTheStackHas(journalled: RunRecord[] | undefined): Promise<unknown[]> {
+  if (!journalled) return previousOutput("runs");
+  // Adoption marks a run as interrupted, but only the run itself gives the time at which it finished.
+  if (journalled.every(({ finishedAt }) => finishedAt)) return journalled;
+  const closed = (await previousOutput("runs")).flatMap((run) => runRecord.safeParse(run).data ?? []);
+  return journalled.map((run) =>
+    run.finishedAt
+      ? run
+      : (closed.find(({ startedAt, finishedAt }) => startedAt === run.startedAt && finishedAt) ?? run),
+  );
 }
 
 export const status = roll.status;
 export const blockers = roll.blockers;
-export const runs = orAsBefore("runs", roll.runs);
-export const stateBoundary = orAsBefore("stateBoundary", roll.stateBoundary);
+export const runs = roll.runs.apply(withWhatOnlyTheStackHas);
+export const stateBoundary = roll.stateBoundary.apply(async (rows) => rows ?? previousOutput("stateBoundary"));

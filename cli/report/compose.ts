@@ -75,8 +75,9 @@ function describeRun(run: RunRecord): Block {
       ...output("Why it stopped", run.reason),
       ...timeline(run),
       ...describeMigrations("Repaired first", run.repairs),
-      ...run.commands.flatMap(({ name, exitCode, output: text }) =>
-        output(`${name} exited with ${exitCode}`, text || "(no output)"),
+      ...table(
+        ["Your command", "Exit status"],
+        run.commands.map(({ name, exitCode }) => [name, String(exitCode)]),
       ),
       ...table(["Kept only as a summary", "Status", "From", "To"], summarised),
       ...run.nodes.flatMap(({ node, evidence }) => (evidence ? describeRollback(node, evidence) : [])),

@@ -9,6 +9,8 @@ import { AccessDenied, describeError, Unreachable } from "../errors";
 /** Long enough for a busy server, short enough to try again after an endpoint has silently moved. */
 const SILENCE_LIMIT_MS = 15_000;
 
+const WARM_UP_MS = 180_000;
+
 export interface Call {
   method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   body?: unknown;
@@ -41,6 +43,7 @@ const statusBody = z.object({
 export class Transport {
   private readonly keptAlive = new Agent({ keepAlive: true });
   private clockOffset = 0;
+  private restartSeenAt = -Infinity;
 
   constructor(readonly config: KubeConfig) {}
 
@@ -55,7 +58,7 @@ export class Transport {
     const url = `${cluster?.server.replace(/\/$/, "")}${path}`;
     const options: RequestOptions = { method: call.method ?? "GET", signal: call.signal, headers: {} };
     await this.config.applyToHTTPSOptions(options).catch((error: unknown) => {
-      throw new AccessDenied(`the kubeconfig's credentials could not be loaded: ${describeError(error)}`);
+      throw this.denial(`the kubeconfig's credentials could not be loaded: ${describeError(error)}`);
     });
     const secure = url.startsWith("https:");
     if (secure && !cluster?.proxyUrl) options.agent = this.keptAlive;
@@ -90,6 +93,15 @@ export class Transport {
     throw this.refusal(status, body);
   }
 
+  /** An API server that has just started refuses everyone until it has loaded RBAC, and a login service may be moving. */
+  expectRestart(): void {
+    this.restartSeenAt = performance.now();
+  }
+
+  private denial(message: string): Error {
+    return performance.now() - this.restartSeenAt < WARM_UP_MS ? new Unreachable(message) : new AccessDenied(message);
+  }
+
   close(): void {
     this.keptAlive.destroy();
   }
@@ -100,12 +112,16 @@ export class Transport {
     const causes = parsed?.details?.causes.map((cause) => cause.message) ?? [];
     const context = this.config.currentContext;
     if (status === 401) {
-      return new AccessDenied(`Kubernetes rejects the credentials of context "${context}". Renew them if expired.`);
+      return this.denial(`Kubernetes rejects the credentials of context "${context}". Renew them if expired.`);
     }
     if (status === 403 && / cannot \w+ /.test(message)) {
-      return new AccessDenied(`${message}. Grant that verb, or use another context than "${context}".`);
+      return this.denial(`${message}. Grant that verb, or use another context than "${context}".`);
     }
-    if (status >= 500 || (status === 429 && causes.length === 0)) {
+    if (
+      status >= 500 ||
+      message.includes("not yet ready to handle request") ||
+      (status === 429 && causes.length === 0)
+    ) {
       return new Unreachable(`the Kubernetes API is failing: ${message}`);
     }
     return new ApiError(status, message, causes);

@@ -1,14 +1,21 @@
 // What is done once, under the lock, before the first node of an operation that reboots.
 import { describeError } from "../../cluster/errors";
 import { isReady, nameOf, nodes } from "../../cluster/kube/kinds";
+import type { Target } from "../../cluster/machine";
 import { askEach, Look } from "../../gates/look";
-import { describeStores, inspectStores } from "../../gates/stores";
+import { inspectStores } from "../../gates/stores";
 import { surveyTurn } from "../attempt";
+import { writeRun } from "../journal";
 import { pullRepairImage } from "../repair";
-import { repair } from "../steps/migrate";
+import { mayRepair, repair } from "../steps/migrate";
 import { withDeadline } from "../waiting";
 import { bystanders } from "./selection";
 import type { Run } from "../step";
+
+export function pull(run: Run, node: string, target: Target): Promise<void> {
+  const signal = withDeadline(run.signal, run.settings.timeouts.boot);
+  return run.insist(() => run.cluster.machine(node).pull(target, signal));
+}
 
 /** So that a slow or missing image costs no downtime. A node that resumes may still be down, and pulls in its turn. */
 export async function pullEverywhere(run: Run): Promise<void> {
@@ -17,8 +24,7 @@ export async function pullEverywhere(run: Run): Promise<void> {
   run.status(`pulling the image on ${targets.size} node(s)`);
   const results = await askEach([...targets.keys()], async (node) => {
     const target = targets.get(node);
-    const signal = withDeadline(run.signal, run.settings.timeouts.boot);
-    if (target) await run.insist(() => run.cluster.machine(node).pull(target, signal));
+    if (target) await pull(run, node, target);
     run.status(`pulled the image on ${++pulled} of ${targets.size} node(s)`);
   });
   const faults = [...results].flatMap(([node, result]) =>
@@ -30,11 +36,7 @@ export async function pullEverywhere(run: Run): Promise<void> {
 /** A node that cannot attach volumes today is repaired before any drain could send workloads to it. */
 export async function repairWhatIsBroken(run: Run): Promise<void> {
   const { cluster, settings, work } = run;
-  if (
-    settings.gates.stores?.off ||
-    !describeStores(settings).some(({ disposition }) => /migrate|recreate/.test(disposition))
-  )
-    return;
+  if (settings.gates.stores?.off || !mayRepair(run)) return;
   const turn = surveyTurn([...work, ...bystanders(cluster, settings, work)], settings, cluster.kube.now());
   const reports = (await inspectStores(new Look(cluster), turn)).filter(
     ({ node, migration }) => migration?.urgent || (migration && work.some((item) => item.node === node)),
@@ -51,5 +53,6 @@ export async function repairWhatIsBroken(run: Run): Promise<void> {
   for (const subject of affected) {
     if (!reports.some(({ node, migration }) => node === subject.name && migration?.urgent)) continue;
     run.record.repairs.push(...(await repair(run, subject, turn, { onlyUrgent: true })));
+    await run.insist(() => writeRun(cluster.kube, run.record));
   }
 }

@@ -2,14 +2,13 @@ import { InputError } from "../../cluster/errors";
 import type { Finding } from "../../gates/gate";
 import { isSuccess, latestByNode } from "../record";
 import type { Operation, Step, Survey } from "../step";
-import { followThrough, noteReturn, prepareToReboot, send } from "../steps/change";
+import { noteReturn, rebootNode } from "../steps/change";
 import { drain } from "../steps/drain";
 import { migrate } from "../steps/migrate";
 import { describeNode } from "../steps/observe";
 import { type IsDone, preflight } from "../steps/preflight";
 import { recover } from "../steps/recover";
 import { returnToService } from "../steps/return";
-import { reboot as sendReboot } from "../steps/switch-image";
 import { repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
 
@@ -21,15 +20,12 @@ const hasRebooted: IsDone = async (run, { record }) => {
   return !!record.command && !record.command.withoutEffect && record.command.bootId !== bootId;
 };
 
-const rebootNode: Step = {
+const rebootStep: Step = {
   name: "Reboot",
   async perform(run, attempt) {
     const { record } = attempt;
-    if (!(await hasRebooted(run, attempt))) {
-      // Unlike an install, a reboot that may never have arrived can be sent again.
-      await prepareToReboot(run, attempt);
-      await followThrough(run, attempt, await send(run, attempt, "reboot", (machine) => sendReboot(run, machine)));
-    }
+    // Unlike an install, a reboot that may never have arrived can be sent again.
+    if (!(await hasRebooted(run, attempt))) await rebootNode(run, attempt);
     const { version } = await noteReturn(run, attempt);
     const expected = record.target?.version ?? record.before?.version;
     const isExpected = version === expected;
@@ -41,7 +37,7 @@ const rebootNode: Step = {
   },
 };
 
-const steps = [preflight(hasRebooted), drain(hasRebooted), migrate(hasRebooted), rebootNode, returnToService, recover];
+const steps = [preflight(hasRebooted), drain(hasRebooted), migrate(hasRebooted), rebootStep, returnToService, recover];
 
 export const reboot: Operation = {
   name: "reboot",

@@ -1,8 +1,10 @@
-import { isReady, nodes } from "../../cluster/kube/kinds";
+import { isReady, type KubeNode, nodes } from "../../cluster/kube/kinds";
 import { listSome } from "../../cluster/values";
+import { OUR_CORDON } from "../../gates/core";
 import type { Finding } from "../../gates/gate";
+import { CONSOLE_STEPS } from "../failure";
 import { changedBy, type NodeRecord, unfinishedAttempts } from "../record";
-import type { Operation, Survey } from "../step";
+import type { Operation, Survey, Work } from "../step";
 import { drain } from "../steps/drain";
 import { migrate } from "../steps/migrate";
 import { preflight } from "../steps/preflight";
@@ -10,14 +12,10 @@ import { recover } from "../steps/recover";
 import { returnToService } from "../steps/return";
 import { takeSnapshot } from "../steps/snapshot";
 import { isOnTarget, switchImage } from "../steps/switch-image";
+import { isStaged } from "./boot-slots";
 import { describeChange, runsTarget } from "./images";
 import { repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
-
-const CONSOLE_STEPS = [
-  "Roll it back at its console: restart it, stop at the boot menu, and choose the older entry.",
-  "Once it answers, run `pulumi up` again to finish and record the rollback.",
-].join("\n");
 
 const steps = [
   preflight(isOnTarget),
@@ -52,13 +50,11 @@ export const rollback: Operation = {
         const earlier = neverChanged.includes(name) ? undefined : upgrades.get(name)?.rollbackPlan;
         const target = earlier ?? (facts && { version: facts.version, schematic: facts.schematic });
         if (!facts || !target) return { due: true, target, summary: `? -> ${target?.version ?? "?"}` };
-        const due = !runsTarget(facts, target, "rollback");
-        return Promise.resolve({
-          due,
-          target,
-          excused: due,
-          summary: due ? describeChange(facts, target) : `runs ${facts.version}`,
-        });
+        const nextBoot = await survey.look.cluster.machine(name).nextBoot();
+        const isDefault = isStaged(upgrades.get(name), facts, nextBoot);
+        const due = isDefault || !runsTarget(facts, target, "rollback");
+        const change = isDefault ? `runs ${facts.version}, but would boot the upgrade` : describeChange(facts, target);
+        return { due, target, excused: due, summary: due ? change : `runs ${facts.version}` };
       },
       CONSOLE_STEPS,
     );
@@ -71,7 +67,12 @@ export const rollback: Operation = {
     const names = members.map(({ name }) => name);
     return {
       work,
-      findings: [...silent, ...nothingRecorded(unrecorded, names), ...stillNamed(survey, names, upgrades)],
+      findings: [
+        ...silent,
+        ...inEachOthersWay(out, work, survey),
+        ...nothingRecorded(unrecorded, names),
+        ...stillNamed(survey, names, upgrades),
+      ],
     };
   },
 
@@ -87,6 +88,23 @@ function lastUpgrade(records: NodeRecord[]): NodeRecord[] {
     `${target?.version} ${target?.version === rollbackPlan?.version ? "schematic" : "version"}`;
   const last = records.at(-1);
   return records.filter((record) => last && (record.run === last.run || change(record) === change(last)));
+}
+
+/** Each damaged node is excused only in its own turn, and another party's cordon outlasts that. */
+function inEachOthersWay(out: KubeNode[], work: Work[], { settings }: Survey): Finding[] {
+  const [first, ...rest] = work.filter(({ due }) => due).map(({ node }) => node);
+  return out
+    .filter(({ metadata: { name } }) => !settings.parked.includes(name))
+    .filter(({ metadata, spec }) => {
+      const staysCordoned = spec.unschedulable && !(OUR_CORDON in metadata.annotations);
+      return rest.includes(metadata.name) || (metadata.name === first && staysCordoned && rest.length > 0);
+    })
+    .map(({ metadata: { name } }) => ({
+      verdict: "block",
+      node: name,
+      found: `${name} is out of service, and would still be while another node is rolled back`,
+      fix: `Uncordon it, or roll back one node at a time with paceline:nodes and the others in paceline:parked.`,
+    }));
 }
 
 function nothingRecorded(unrecorded: string[], planned: string[]): Finding[] {

@@ -12,6 +12,7 @@ import { recover } from "../steps/recover";
 import { returnToService } from "../steps/return";
 import { takeSnapshot } from "../steps/snapshot";
 import { isOnTarget, switchImage } from "../steps/switch-image";
+import { isStaged } from "./boot-slots";
 import { describeChange, imageFor, runsTarget } from "./images";
 import { pullEverywhere, repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
@@ -77,7 +78,7 @@ function undoneByRollback({ history, settings }: Survey, work: Work[]): Finding[
       due && !!tried && !!target && runsTarget(tried, target, "upgrade");
     return run < rollback.run && work.some(isTriedAgain);
   });
-  if (!undone || undone.run === settings.acknowledgeRollback) return [];
+  if (!undone || undone.run <= (settings.acknowledgeRollback ?? 0)) return [];
   return [
     {
       verdict: "block",
@@ -87,23 +88,24 @@ function undoneByRollback({ history, settings }: Survey, work: Work[]): Finding[
   ];
 }
 
-async function stagedImages({ look }: Survey, work: Work[]): Promise<Finding[]> {
-  const fresh = work.filter(({ due, resumes, from }) => due && !resumes && from);
-  const answers = await askEach(
-    fresh.map(({ node }) => node),
-    (node) => look.cluster.machine(node).nextBoot(),
-  );
-  return fresh.flatMap(({ node, target }): Finding[] => {
-    const next = answers.get(node);
-    if (next instanceof Error)
-      return [{ verdict: "block", node, found: `could not read its boot default: ${describeError(next)}` }];
-    if (!next?.switches || next.version !== target?.version) return [];
-    return [
-      {
+async function stagedImages({ look, history }: Survey, work: Work[]): Promise<Finding[]> {
+  const upgrades = changedBy("upgrade", history);
+  const targets = new Map(work.filter(({ due, from }) => due && from).map(({ node, target }) => [node, target]));
+  const answers = await askEach([...targets.keys()], async (node): Promise<Omit<Finding, "node"> | undefined> => {
+    const [facts, next] = await Promise.all([look.facts(node), look.cluster.machine(node).nextBoot()]);
+    const earlier = upgrades.get(node);
+    if (next?.switches && next.version === targets.get(node)?.version) {
+      return {
         verdict: "warn",
-        node,
         found: `${next.version} is installed and awaiting a reboot, so it is not installed again`,
-      },
-    ];
+      };
+    }
+    if (!isStaged(earlier, facts, next) || earlier?.target?.version === targets.get(node)?.version) return undefined;
+    const found = `its next boot would run ${earlier?.target?.version}, so an install would delete the running image`;
+    return { verdict: "block", found, fix: "Roll it back first, with paceline:operation rollback." };
+  });
+  return [...answers].flatMap(([node, answer]): Finding[] => {
+    if (!(answer instanceof Error)) return answer ? [{ ...answer, node }] : [];
+    return [{ verdict: "block", node, found: `could not read its boot default: ${describeError(answer)}` }];
   });
 }

@@ -61,9 +61,8 @@ export async function roll(job: RollJob): Promise<RollResult> {
   await declareFootprint(name, settings, { parent, kube: job.cluster.kube });
   const sequence = new Sequence(name);
   const finish = await runSteps(job, sequence, identity.stackId, rowOf);
-  const hasWork = plan.work.some(({ due }) => due);
-  if (pulumi.runtime.isDryRun() && hasWork) return { status: "succeeded", blockers };
-  if (!hasWork) return { status: "succeeded", runs: plan.history, blockers };
+  if (pulumi.runtime.isDryRun() && plan.isDue) return { status: "succeeded", blockers };
+  if (!plan.isDue) return { status: "succeeded", runs: plan.history, blockers };
   const runs = await runsAfter(job, finish);
   for (const { node, status, evidence } of runs.find(({ number }) => number === sequence.runNumber)?.nodes ?? []) {
     if (evidence) await pulumi.log.info(evidence.conclusion, rowOf(node));
@@ -111,7 +110,7 @@ async function runSteps(
 ): Promise<StepResult | undefined> {
   const { name, parent, plan, settings } = job;
   const work = plan.work.filter((item) => item.due);
-  const due = work.length > 0;
+  const due = plan.isDue;
   const { cluster, deferred, digest, approval } = plan;
   const expectedGates = plan.results.map(({ gate }) => gate);
   const spec = stackId.apply((id) =>
@@ -129,7 +128,7 @@ async function runSteps(
   const environment = { PACELINE_OPERATION: settings.operation, PACELINE_CLUSTER: plan.cluster };
 
   await sequence.step("Begin", name, parent, { due, spec: pulumi.secret(spec) });
-  const hasBegun = due && sequence.isGoing;
+  const hasBegun = work.length > 0 && sequence.isGoing;
   const { beforeRun, afterRun } = hooksOf(settings);
   const forRun = { ...environment, PACELINE_NODES: work.map(({ node }) => node).join(" ") };
   if (hasBegun && beforeRun) await sequence.shell(beforeRun, `${name}-beforeRun`, parent, forRun);

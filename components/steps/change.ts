@@ -15,13 +15,11 @@ import { describeNode, observe } from "./observe";
 
 /** How long a call whose result was lost is given to show its effect. */
 const IN_DOUBT_MS = 120_000;
+/** An installer outlives its stream, and has more to write after it has switched the boot default. */
+const INSTALLER_TAIL_MS = 30_000;
 const OUTPUT_KEPT = 4_000;
 
 export type CallResult = Pick<NodeCommand, "outcome" | "rebootsItself" | "method" | "exitCode" | "output">;
-
-export function isOutstanding({ record }: Attempt, facts: MachineFacts): boolean {
-  return record.command?.bootId === facts.bootId && !record.command.withoutEffect;
-}
 
 export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void> {
   const { node, role } = attempt.work;
@@ -60,7 +58,8 @@ export async function send(
     run: record.run,
     bootId,
     sentAt,
-    rebootMode: run.settings.rebootMode,
+    // The rollback call has no mode.
+    rebootMode: call === "rollback" ? "default" : run.settings.rebootMode,
     outcome: "unknown",
   };
   Object.assign(record, { command, changed: true, exception: undefined });
@@ -97,6 +96,15 @@ function whileUndelivered<Result>(run: Run, call: () => Promise<Result>): Promis
   return pRetry(underLock, { retries: 8, maxTimeout: 4_000, shouldRetry: (error) => error instanceof NotDelivered });
 }
 
+export async function rebootNode(run: Run, attempt: Attempt): Promise<void> {
+  await prepareToReboot(run, attempt);
+  const command = await send(run, attempt, "reboot", async (machine) => {
+    await machine.reboot(run.settings.rebootMode);
+    return { outcome: "succeeded", rebootsItself: true };
+  });
+  await followThrough(run, attempt, command);
+}
+
 /** Gets the node onto a new boot after `command`, unless the installer failed in a way that was not foreseen. */
 export async function followThrough(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
   const { record } = attempt;
@@ -105,11 +113,12 @@ export async function followThrough(run: Run, attempt: Attempt, command: NodeCom
 
   if (!command.rebootsItself) {
     if (command.outcome === "failed" && !exceptionFor(run, attempt)) {
+      const nextBoot = await run.insist(() => machine.nextBoot());
       // With the boot default still on the running image, the node is as it was and the install may be tried again.
-      command.withoutEffect = (await run.insist(() => machine.nextBoot()))?.switches === false;
-      if (command.withoutEffect && command.bootId === record.before?.bootId && !attempt.inheritsChange)
-        record.changed = false;
-      judgeCommand(run, attempt);
+      command.withoutEffect = nextBoot?.switches === false;
+      if (command.withoutEffect && !attempt.inheritsChange) record.changed = false;
+      // Where the default cannot be read, an operator who resumes gets the reboot that shows it.
+      if (nextBoot || command.run === record.run) judgeCommand(run, attempt);
     }
     if (command.outcome === "unknown") await allowToTakeEffect(run, machine, command);
     await rebootDeliberately(run, attempt, command);
@@ -118,9 +127,13 @@ export async function followThrough(run: Run, attempt: Attempt, command: NodeCom
 }
 
 async function allowToTakeEffect(run: Run, machine: Machine, command: NodeCommand): Promise<void> {
+  const tail = Math.min(INSTALLER_TAIL_MS, run.settings.timeouts.boot / 10);
+  let switchedAt: number | undefined;
   const showsEffect = async (): Promise<string | undefined> => {
-    const hasEffect = (await machine.bootId()) !== command.bootId || (await machine.nextBoot())?.switches;
-    return hasEffect ? undefined : `the ${command.call}, whose result was lost, to show its effect`;
+    if ((await machine.bootId()) !== command.bootId) return undefined;
+    if ((await machine.nextBoot())?.switches) switchedAt ??= performance.now();
+    const isOver = switchedAt !== undefined && performance.now() - switchedAt >= tail;
+    return isOver ? undefined : `the ${command.call}, whose result was lost, to show its effect`;
   };
   await run.until(Math.min(IN_DOUBT_MS, run.settings.timeouts.boot), showsEffect).catch((error: unknown) => {
     if (!(error instanceof GaveUp)) throw error;
@@ -141,7 +154,7 @@ async function rebootDeliberately(run: Run, attempt: Attempt, command: NodeComma
 }
 
 async function awaitNewBoot(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
-  const { node } = attempt.work;
+  const { node, role } = attempt.work;
   let isStillUp = true;
   try {
     await run.until(run.settings.timeouts.boot, async () => {
@@ -149,6 +162,7 @@ async function awaitNewBoot(run: Run, attempt: Attempt, command: NodeCommand): P
         .machine(node)
         .bootId()
         .catch(() => undefined);
+      if (role === "controlplane") run.cluster.kube.transport.expectRestart();
       isStillUp = bootId === command.bootId;
       if (bootId === undefined) return `${node} to come back`;
       return isStillUp ? `${node} to go down` : undefined;

@@ -2,8 +2,8 @@
 import { objectPath } from "../../cluster/kube/client";
 import {
   budgets,
-  controllerOf,
   isReady,
+  type Kind,
   nameOf,
   nodes,
   persistentVolumes,
@@ -17,7 +17,7 @@ import { declaredLastReplicas } from "../../gates/core";
 import { budgetsOf, isEvictable, isInstanceManager } from "../../gates/evictable";
 import { Look } from "../../gates/look";
 import type { Attempt, Run } from "../step";
-import { type Condition, GaveUp } from "../waiting";
+import { type Condition, GaveUp, type WaitOptions } from "../waiting";
 import { confirmSafe, tendChores } from "./gating";
 
 /** Storage goes last whatever its priority: its budget is not lifted while a volume is in use. */
@@ -36,39 +36,42 @@ export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
   const { node } = attempt.work;
   const { drain: limit } = run.settings.timeouts;
   let deadline = performance.now() + limit;
-  const wait = (condition: Condition): Promise<void> =>
-    run.until(deadline - performance.now(), condition).catch((error: unknown) => {
+  const wait = (condition: Condition, options?: WaitOptions): Promise<void> =>
+    run.until(deadline - performance.now(), condition, options).catch((error: unknown) => {
       if (!(error instanceof GaveUp)) throw error;
       throw new Error(`the drain gave up after ${formatDuration(limit)} waiting for ${error.awaited}`);
     });
-  const listOnNode = (): Promise<Pod[]> =>
-    run.insist(() => new Look(run.cluster).list({ ...pods, fieldSelector: `spec.nodeName=${node}` }));
+  const onNode = { ...pods, fieldSelector: `spec.nodeName=${node}` };
+  const listOnNode = (): Promise<Pod[]> => run.insist(() => new Look(run.cluster).list(onNode));
+  const evict = (tier: Pod[]): Promise<void> => {
+    const goneFrom = gone(run, attempt, tier);
+    return wait(goneFrom(pods), { confirm: goneFrom(onNode) });
+  };
 
-  const found = await listOnNode();
-  for (const tier of drainTiers(found).workloads) await wait(gone(run, attempt, tier));
-
-  // A pod can be bound just as the cordon lands. One that tolerates the cordon and has come back is not chased.
-  const seen = new Set(found.map((pod) => controllerOf(pod)?.uid ?? pod.metadata.uid));
-  const now = await listOnNode();
-  const late = now.filter((pod) => !seen.has(controllerOf(pod)?.uid ?? pod.metadata.uid));
-  for (const tier of drainTiers(late).workloads) await wait(gone(run, attempt, tier));
+  // Twice, since a pod can be bound just as the cordon lands. One that tolerates the cordon is not chased further.
+  let found: Pod[] = [];
+  for (let pass = 0; pass < 2; pass++) {
+    const seen = new Set(found.map(({ metadata }) => metadata.uid));
+    found = await listOnNode();
+    for (const tier of drainTiers(found.filter(({ metadata }) => !seen.has(metadata.uid))).workloads) await evict(tier);
+  }
 
   await wait((look) => stillAttached(attempt, look));
-  const { storage } = drainTiers(now);
+  const { storage } = drainTiers(found);
   if (storage.length === 0) return;
   // Waiting for a rebuild is not the drain's own slowness.
   const left = deadline - performance.now();
   await confirmSafe(run, attempt);
   deadline = performance.now() + left;
-  await wait(gone(run, attempt, storage));
+  await evict(storage);
 }
 
-function gone(run: Run, attempt: Attempt, tier: Pod[]): Condition {
+function gone(run: Run, attempt: Attempt, tier: Pod[]): (list: Kind<Pod>) => Condition {
   const uids = new Set(tier.map((pod) => pod.metadata.uid));
   const removed = new Set<string>();
-  return async (look) => {
+  return (list) => async (look) => {
     await tendChores(run, look);
-    const present = (await look.list(pods)).filter((pod) => uids.has(pod.metadata.uid));
+    const present = (await look.list(list)).filter((pod) => uids.has(pod.metadata.uid));
     const refusals: string[] = [];
     for (const pod of present.filter(({ metadata }) => !metadata.deletionTimestamp && !removed.has(metadata.uid))) {
       run.signal.throwIfAborted();

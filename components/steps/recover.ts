@@ -27,7 +27,10 @@ export const recover: Step = {
 /** A node that is only slow to heal stays uncordoned, since a cordon stops the healing. */
 export function awaitRecovery(run: Run, attempt: Attempt): Promise<void> {
   const workloads = async (look: Look): Promise<GateResult> =>
-    resultOf("workloads", judgeWorkloads(await readWorkloads(look), attempt.record.workloads ?? []));
+    resultOf(
+      "workloads",
+      judgeWorkloads(await readWorkloads(look), attempt.record.workloads ?? [], run.settings.ignoreWorkloads),
+    );
   const recovered = gatesClear(run, attempt, "post", workloads);
   return awaitPostcondition(run, attempt, "storage and workloads recovered", gateTimeout(run), recovered, {
     steadyFor: () => settleTime(run, attempt),

@@ -1,18 +1,12 @@
 // The step that upgrade and rollback share: get the node onto its target image.
-import type { Machine, MachineFacts, Target } from "../../cluster/machine";
+import type { Machine, Target } from "../../cluster/machine";
 import { listSome } from "../../cluster/values";
+import { isInDoubt, isOutstanding, isStaged, mayToggle, type NextBoot } from "../operations/boot-slots";
+import { pull } from "../operations/prepare";
 import { imageFor, runsTarget, shortImage } from "../operations/images";
 import { changedBy, type NodeCommand } from "../record";
 import type { Attempt, Run, Step } from "../step";
-import {
-  type CallResult,
-  followThrough,
-  isOutstanding,
-  judgeCommand,
-  noteReturn,
-  prepareToReboot,
-  send,
-} from "./change";
+import { type CallResult, followThrough, judgeCommand, noteReturn, prepareToReboot, rebootNode, send } from "./change";
 import { describeNode, observe } from "./observe";
 import type { IsDone } from "./preflight";
 
@@ -22,13 +16,35 @@ function targetOf({ work }: Attempt): Target {
 }
 
 export const isOnTarget: IsDone = async (run, attempt) => {
-  const { node, operation, command, resumes } = attempt.record;
-  const facts = await describeNode(run, node);
-  if (isOutstanding(attempt, facts) || !runsTarget(facts, targetOf(attempt), operation)) return false;
-  // An upgrade that was installed and never booted is undone only when the boot default is the old image again.
-  const mayBeStaged = operation === "rollback" && !command && resumes !== undefined;
-  return !mayBeStaged || !(await run.insist(() => run.cluster.machine(node).nextBoot()))?.switches;
+  const { record } = attempt;
+  const facts = await describeNode(run, record.node);
+  if (isOutstanding(record, facts) || !runsTarget(facts, targetOf(attempt), record.operation)) return false;
+  if (record.operation !== "rollback") return true;
+  // An upgrade is undone only when the next boot will run the old image too.
+  const known = [
+    changedBy("upgrade", run.history).get(record.node),
+    facts,
+    await nextBootOf(run, record.node),
+  ] as const;
+  return !isStaged(...known) && !isInDoubt(...known);
 };
+
+/** A Flatcar slot that was never marked good would also switch, but only by falling back. */
+async function nextBootOf(run: Run, node: string): Promise<NextBoot> {
+  const machine = run.cluster.machine(node);
+  const next = await run.insist(() => machine.nextBoot());
+  return next?.switches && !(await run.insist(() => machine.bootConfirmed())) ? { ...next, switches: false } : next;
+}
+
+/** Sees an earlier run's call through to a new boot, after which the node's state is plain again. */
+async function settleEarlierCall(run: Run, attempt: Attempt): Promise<void> {
+  const { record } = attempt;
+  const facts = await describeNode(run, record.node);
+  if (record.command && isOutstanding(record, facts)) return followThrough(run, attempt, record.command);
+  if (record.operation !== "rollback") return;
+  if (!isInDoubt(changedBy("upgrade", run.history).get(record.node), facts, await nextBootOf(run, record.node))) return;
+  await rebootNode(run, attempt);
+}
 
 export function switchImage(name: string): Step {
   return {
@@ -36,11 +52,8 @@ export function switchImage(name: string): Step {
     async perform(run, attempt) {
       const { record } = attempt;
       const target = targetOf(attempt);
-      const inherited = record.command;
-      if (inherited && isOutstanding(attempt, await describeNode(run, record.node))) {
-        await followThrough(run, attempt, inherited);
-      }
-      if (!(await isOnTarget(run, attempt))) await followThrough(run, attempt, await sendImage(run, attempt));
+      await settleEarlierCall(run, attempt);
+      if (!(await isOnTarget(run, attempt))) await bootTarget(run, attempt);
 
       const facts = await noteReturn(run, attempt);
       const isRight = runsTarget(facts, target, record.operation);
@@ -57,7 +70,7 @@ function lastLine({ output = "" }: NodeCommand): string {
   return listSome(output.trim().split("\n").slice(-3));
 }
 
-async function sendImage(run: Run, attempt: Attempt): Promise<NodeCommand> {
+async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
   const { record } = attempt;
   const target = targetOf(attempt);
   const machine = run.cluster.machine(record.node);
@@ -71,23 +84,24 @@ async function sendImage(run: Run, attempt: Attempt): Promise<NodeCommand> {
     schematic,
     image: await run.insist(() => imageFor(machine, facts, version, target)),
   };
-  const nextBoot = await run.insist(() => machine.nextBoot());
-  await prepareToReboot(run, attempt);
+  const nextBoot = await nextBootOf(run, record.node);
 
-  if (mayToggle(run, attempt, facts, nextBoot?.switches)) {
+  if (record.operation === "rollback" && mayToggle(run.history, record.node, facts, nextBoot)) {
+    await prepareToReboot(run, attempt);
     const command = await send(run, attempt, "rollback", toggle);
-    if (command.outcome !== "refused") return command;
+    if (command.outcome !== "refused") return followThrough(run, attempt, command);
   } else if (nextBoot?.switches && nextBoot.version === target.version) {
     // Someone has installed it already. A second install would delete the running image, the only way back.
-    return send(run, attempt, "reboot", (node) => reboot(run, node));
+    return rebootNode(run, attempt);
   }
   // Every other node has had its image since the run began.
-  if (record.operation === "rollback" || attempt.work.resumes) await run.insist(() => machine.pull(target, run.signal));
+  if (record.operation === "rollback" || attempt.work.resumes) await pull(run, record.node, target);
+  await prepareToReboot(run, attempt);
   // The installer keeps the boot default, so here the other slot will not hold what runs now.
   if (nextBoot?.switches) record.notes.otherSlot = "unknown";
   const isOneOfTwo = run.cluster.members.filter(({ role }) => role === "controlplane").length === 2;
   run.status(`installing ${target.version}`);
-  return send(run, attempt, "install", (node) =>
+  const command = await send(run, attempt, "install", (node) =>
     node.install(target, {
       rebootMode: run.settings.rebootMode,
       mayLoseQuorum: isOneOfTwo && run.settings.outages.controlPlane,
@@ -96,23 +110,10 @@ async function sendImage(run: Run, attempt: Attempt): Promise<NodeCommand> {
       onProgress: (line) => run.status(`installing: ${line}`),
     }),
   );
-}
-
-/** Only once, since it is a toggle, and only while the other slot is known to hold what the upgrade replaced. */
-function mayToggle(run: Run, { record }: Attempt, facts: MachineFacts, isStaged = false): boolean {
-  const upgrade = changedBy("upgrade", run.history).get(record.node);
-  if (record.operation !== "rollback" || !upgrade?.target || upgrade.notes.otherSlot) return false;
-  const rollback = changedBy("rollback", run.history).get(record.node);
-  if (rollback && rollback.run > upgrade.run && !rollback.command?.withoutEffect) return false;
-  return isStaged ? facts.bootId === upgrade.command?.bootId : runsTarget(facts, upgrade.target, "upgrade");
+  await followThrough(run, attempt, command);
 }
 
 async function toggle(machine: Machine): Promise<CallResult> {
   if (await machine.rollback()) return { outcome: "succeeded", rebootsItself: true };
   return { outcome: "refused", output: "the other boot slot is empty" };
-}
-
-export async function reboot(run: Run, machine: Machine): Promise<CallResult> {
-  await machine.reboot(run.settings.rebootMode);
-  return { outcome: "succeeded", rebootsItself: true };
 }

@@ -85,7 +85,7 @@ describe("the operator's controls", () => {
     ]);
     expect(lastRun(lab)).toMatchObject({
       status: "failed",
-      reason: "beforeNode exited with 3: not now",
+      reason: "beforeNode exited with 3",
       summary: [{ node: "w-2", status: "succeeded" }],
     });
     expect(nodeState(lab, "w-3").installs).toBe(0);

@@ -1,0 +1,39 @@
+// What the journal and the node together say about the image in the node's other boot slot.
+import type { Machine, MachineFacts } from "../../cluster/machine";
+import { changedBy, type NodeRecord, type RunRecord } from "../record";
+import { runsTarget } from "./images";
+
+export type NextBoot = Awaited<ReturnType<Machine["nextBoot"]>>;
+
+/** The call was sent to the boot that is still running, so its effect may be yet to come. */
+export function isOutstanding({ command }: NodeRecord, facts: MachineFacts): boolean {
+  return command?.bootId === facts.bootId && !command.withoutEffect;
+}
+
+/** The upgrade's image is the boot default, but is not running: it awaits its reboot, or the console chose the old one. */
+export function isStaged(upgrade: NodeRecord | undefined, facts: MachineFacts, nextBoot: NextBoot): boolean {
+  if (!upgrade?.target || runsTarget(facts, upgrade.target, "upgrade")) return false;
+  // GRUB does not say what it will boot.
+  if (!nextBoot)
+    return isOutstanding(upgrade, facts) && upgrade.command?.outcome === "succeeded" && !upgrade.command.rebootsItself;
+  return nextBoot.switches && (nextBoot.version ?? upgrade.target.version) === upgrade.target.version;
+}
+
+/** Nothing short of a reboot will tell what the upgrade's call has done. */
+export function isInDoubt(upgrade: NodeRecord | undefined, facts: MachineFacts, nextBoot: NextBoot): boolean {
+  return (
+    !!upgrade &&
+    isOutstanding(upgrade, facts) &&
+    (!!upgrade.command?.rebootsItself || !isStaged(upgrade, facts, nextBoot))
+  );
+}
+
+/** Only once, since it is a toggle, and only while it is known to lead to what the upgrade replaced. */
+export function mayToggle(history: RunRecord[], node: string, facts: MachineFacts, nextBoot: NextBoot): boolean {
+  const upgrade = changedBy("upgrade", history).get(node);
+  if (!upgrade?.target || !upgrade.rollbackPlan || upgrade.notes.otherSlot) return false;
+  const { run = 0, command } = changedBy("rollback", history).get(node) ?? {};
+  if (run > upgrade.run && command?.call !== "reboot" && !command?.withoutEffect) return false;
+  if (isStaged(upgrade, facts, nextBoot)) return runsTarget(facts, upgrade.rollbackPlan, "rollback");
+  return runsTarget(facts, upgrade.target, "upgrade") && !nextBoot?.switches;
+}
