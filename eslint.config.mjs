@@ -30,6 +30,6 @@ export default defineConfig(
   { ignores: ["dist"] },
   js.configs.recommended,
   ts.configs.recommended,
-  { files: ["**/*.mjs"], rules: { "no-undef": "off" } },
+  { files: ["**/*.mjs", "**/*.cjs"], rules: { "no-undef": "off" } },
   layerRules,
 );

@@ -85,7 +85,15 @@ export const longhornNodes = kind(API, "nodes", {
   status: z
     .object({
       conditions,
-      diskStatus: map(z.object({ diskUUID: text, conditions, storageMaximum: bytes, storageScheduled: bytes })),
+      diskStatus: map(
+        z.object({
+          diskUUID: text,
+          conditions,
+          storageMaximum: bytes,
+          storageAvailable: bytes,
+          storageScheduled: bytes,
+        }),
+      ),
     })
     .prefault({}),
 });
@@ -112,6 +120,7 @@ const SETTING_DEFAULTS = {
   "replica-replenishment-wait-interval": "600",
   "replica-soft-anti-affinity": "false",
   "replica-zone-soft-anti-affinity": "true",
+  "storage-minimal-available-percentage": "25",
   "storage-over-provisioning-percentage": "100",
 };
 export type Settings = typeof SETTING_DEFAULTS;

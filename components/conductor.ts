@@ -1,7 +1,6 @@
 import pRetry from "p-retry";
 import { clusterIdentity, connect } from "../cluster/connect";
 import { describeError, Unreachable } from "../cluster/errors";
-import { redact } from "../cluster/privacy";
 import { loadGates } from "../gates/all";
 import { ActiveRun, type Supervisor } from "./active-run";
 import { beginAttempt } from "./attempt";

@@ -13,6 +13,7 @@ import { readHolder } from "./lease";
 import { operationNamed } from "./operations";
 import { bystanders } from "./operations/selection";
 import { type RunRecord, unfinishedAttempts } from "./record";
+import { chooseClass } from "./repair";
 import type { Settings } from "./settings";
 import type { Operation, Survey, Work } from "./step";
 import { closedUntil } from "./windows";
@@ -50,6 +51,8 @@ export async function makePlan(
     readJournal(kube),
     loadGates(settings.gateModules),
   ]);
+  // A misspelt class would otherwise show only after the first reboot.
+  if (settings.stores.iscsi.storageClass) await chooseClass(kube, settings);
   const planned = await operation.plan({ look, settings, history, imageOverride });
 
   const deferred = planned.work.filter((work) => work.due).slice(settings.maxNodes ?? Infinity);

@@ -10,8 +10,8 @@ let previous: pulumi.StackReference | undefined;
 
 async function previousOutput(name: string): Promise<unknown[]> {
   previous ??= new pulumi.StackReference(`${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`);
-  const { value, secretValue } = await previous.getOutputDetails(name);
-  return z.array(z.unknown()).parse(value ?? secretValue ?? []);
+  const details = await previous.getOutputDetails(name);
+  return z.array(z.unknown()).parse(details.value ?? details.secretValue ?? []);
 }
 
 /** A run that could not read its cluster, or write to it, must not cost the evidence that only the stack has. */

@@ -76,7 +76,9 @@ export class Sequence {
     this.commands.push(result);
     if (pulumi.runtime.isDryRun()) return;
 
-    const { exitCode } = await known(result);
+    const { exitCode, output } = await known(result);
+    // The provider shows a failure's output, once it has taken the secrets that it knows of out of it.
+    if (exitCode === 0 && output && !step.quiet) await pulumi.log.info(output, resource);
     if (exitCode === 0) return;
     if (this.isGoing) this.status = "failed";
     await pulumi.log.error(`${step.name} exited with ${exitCode}`, resource);

@@ -27,7 +27,8 @@ export async function runShell(
       dir: relative(process.cwd(), projectFolder()) || undefined,
       interpreter: REPORT_STATUS,
       environment: { ...environment, ...step.environment },
-      logging: step.quiet ? "none" : "stdoutAndStderr",
+      // The provider's own logging stops reading at a line over 64 KiB, which would hang the command.
+      logging: "none",
       addPreviousOutputInEnv: false,
     },
     { ...opts, additionalSecretOutputs: ["stdout", "stderr"] },

@@ -15,7 +15,7 @@ export type StorageProof = { outcome: "attached" } | { outcome: "skipped"; reaso
 /** Attaches a new volume on the node, and removes it again. Throws, with the driver's error, if it does not attach. */
 export async function proveStorage(run: Run, node: string): Promise<StorageProof> {
   const skipped = (reason: string): StorageProof => ({ outcome: "skipped", reason });
-  const storageClass = await chooseClass(run);
+  const storageClass = await run.insist(() => chooseClass(run.cluster.kube, run.settings));
   if (!storageClass)
     return skipped("the cluster has no plain Longhorn class, and stores.iscsi.storageClass is not set");
   if (!(await driverRunsOn(run, storageClass, node)))

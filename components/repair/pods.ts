@@ -70,9 +70,12 @@ export function podFor({ settings }: Pick<Run, "settings">, task: Task): Manifes
 /** The name is ours alone, so a conflict means that an earlier try arrived after all. */
 export async function create(run: Run, kind: Kind, manifest: Manifest): Promise<void> {
   try {
-    await run.insist(() => run.cluster.kube.create(kind, manifest));
+    await run.insist(() =>
+      run.cluster.kube.create(kind, manifest).catch((error: unknown) => {
+        if (!hasStatus(error, 409)) throw error;
+      }),
+    );
   } catch (error) {
-    if (hasStatus(error, 409)) return;
     if (!hasStatus(error, 403, 404)) throw error;
     const fix = "Set paceline:namespace to a namespace that exists and allows hostPath volumes.";
     throw new Error(`could not create ${manifest.metadata.name}: ${describeError(error)}. ${fix}`);
@@ -86,21 +89,17 @@ export async function remove(run: Run, kind: Kind, ref: Ref): Promise<void> {
   await run.until(run.settings.timeouts.drain, async () => (await kube.get(kind, ref)) && `${ref.name} to be removed`);
 }
 
-/** A failure to clean up never hides the failure that came before it. */
+/** A failure to clean up says nothing of the work, so it only warns. */
 export async function thenCleanUp<Result>(
   run: Run,
   work: () => Promise<Result>,
   cleanUp: () => Promise<void>,
 ): Promise<Result> {
-  let result: Result;
   try {
-    result = await work();
-  } catch (error) {
+    return await work();
+  } finally {
     await cleanUp().catch((cause) => run.warn(`${describeError(cause)}. The next run removes what is left.`));
-    throw error;
   }
-  await cleanUp();
-  return result;
 }
 
 export async function currentPod(run: Run, ref: Ref): Promise<Pod> {

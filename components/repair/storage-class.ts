@@ -1,8 +1,10 @@
 // Which class a trial volume on a node should come from, if any.
 import { z } from "zod";
 import { InputError } from "../../cluster/errors";
+import type { KubeReader } from "../../cluster/kube/client";
 import { controllerOf, isReady, type ItemOf, kind, pods, stringMap } from "../../cluster/kube/kinds";
 import { suggestion } from "../../cluster/values";
+import type { Policy } from "../../gates/policy";
 import type { Run } from "../step";
 
 const LONGHORN = "driver.longhorn.io";
@@ -23,9 +25,9 @@ const longhornNodes = kind("longhorn.io/v1beta2", "nodes", {});
 const SPECIAL =
   /^(backingImage|fromBackup|dataSource|diskSelector|nodeSelector|encrypted=true|dataEngine=v2|dataLocality=strict)/;
 
-export async function chooseClass(run: Run): Promise<StorageClass | undefined> {
-  const classes = (await run.insist(() => run.cluster.kube.list(storageClasses))) ?? [];
-  const wanted = run.settings.stores.iscsi.storageClass;
+export async function chooseClass(kube: KubeReader, { stores }: Policy): Promise<StorageClass | undefined> {
+  const classes = (await kube.list(storageClasses)) ?? [];
+  const wanted = stores.iscsi.storageClass;
   if (wanted) {
     const found = classes.find(({ metadata }) => metadata.name === wanted);
     if (found) return found;

@@ -1,4 +1,5 @@
 // Our own drain. Talos's gives up on a budget after five minutes and goes on, and kubectl's ignores priority.
+import { Unreachable } from "../../cluster/errors";
 import { objectPath } from "../../cluster/kube/client";
 import {
   budgets,
@@ -106,6 +107,11 @@ async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise
     return undefined;
   } catch (error) {
     if (hasStatus(error, 404)) return undefined;
+    // KubeVirt's webhook refuses in this way what it must move itself. The API is well, and the other pods can go.
+    if (error instanceof Unreachable) {
+      const refusal = /admission webhook .* denied the request.*/s.exec(error.message);
+      if (refusal) return refusal[0];
+    }
     if (hasStatus(error, 429)) return error.causes.join("; ");
     if (hasStatus(error, 403) && error.message.includes("being terminated")) return "its namespace is being deleted";
     throw error;

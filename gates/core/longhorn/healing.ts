@@ -44,8 +44,7 @@ export function possibleHosts(view: VolumeView, storage: Storage, turn: Turn): s
     const isCordoned = kube.spec.unschedulable && !(back.has(name) && isOurs);
     if (isCordoned && shunsCordons) return [];
     if (!back.has(name) && (!isNodeUp(storage, name) || (isRefused && !holders.has(name)))) return [];
-    const needs = holders.has(name) ? 0 : (view.volume.spec.size ?? 0);
-    return accepts(node, view, { needs, isBack: back.has(name), storage }) ? [name] : [];
+    return accepts(node, view, { isHolder: holders.has(name), isBack: back.has(name), storage }) ? [name] : [];
   });
 }
 
@@ -60,21 +59,26 @@ export function zoneOf({ kubeNodes }: Storage, name: string): string {
 function accepts(
   { spec, status }: LonghornNode,
   { volume }: VolumeView,
-  { needs, isBack, storage }: { needs: number; isBack: boolean; storage: Storage },
+  { isHolder, isBack, storage }: { isHolder: boolean; isBack: boolean; storage: Storage },
 ): boolean {
   const isOpen = (place: { allowScheduling: boolean; evictionRequested: boolean; tags: string[] }, tags: string[]) =>
     place.allowScheduling && !place.evictionRequested && tags.every((tag) => place.tags.includes(tag));
   const overProvisioning = Number(storage.settings["storage-over-provisioning-percentage"]) / 100;
+  const leastFree = Number(storage.settings["storage-minimal-available-percentage"]) / 100;
 
   return (
     isOpen(spec, volume.spec.nodeSelector) &&
-    Object.entries(status.diskStatus).some(([name, { conditions, storageMaximum, storageScheduled = 0 }]) => {
+    Object.entries(status.diskStatus).some(([name, diskStatus]) => {
+      const { conditions, storageMaximum, storageAvailable = 0, storageScheduled = 0 } = diskStatus;
       const disk = spec.disks[name];
       if (disk && !isOpen(disk, volume.spec.diskSelector)) return false;
       if (!isTrue(conditions, "Ready")) return isBack;
-      if (conditions.some(({ reason, status }) => reason === "DiskPressure" && status === "False")) return false;
+      // A disk that is only overcommitted takes no new replica, but Longhorn still rebuilds one that failed on it.
+      if (conditions.some(({ reason, status }) => reason === "DiskPressure" && status === "False")) {
+        return isHolder && storageAvailable > (storageMaximum ?? Infinity) * leastFree;
+      }
       const capacity = ((storageMaximum ?? Infinity) - (disk?.storageReserved ?? 0)) * overProvisioning;
-      return needs === 0 || storageScheduled + needs <= capacity;
+      return isHolder || storageScheduled + (volume.spec.size ?? 0) <= capacity;
     })
   );
 }

@@ -121,11 +121,16 @@ function judgeLastReplica(
 function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): Finding | undefined {
   if (turn.operation === "replace") return undefined;
   const { settings } = storage;
-  const { currentNodeID, kubernetesStatus } = view.volume.status;
+  const { currentNodeID, isStandby, kubernetesStatus } = view.volume.status;
 
   if (isAttachedByHand(view, node) && settings["detach-manually-attached-volumes-when-cordoned"] !== "true") {
     const fix = "Detach it, or turn on Longhorn's detach-manually-attached-volumes-when-cordoned.";
     return { verdict: "block", found: `was attached to ${node} by hand, so the drain would hang`, fix };
+  }
+  // It stays attached to the node that owns it, and a cordon does not move its ownership.
+  if (isStandby && currentNodeID === node) {
+    const found = `is a disaster recovery volume that restores on ${node}, so the drain would hang`;
+    return { verdict: "block", found, fix: "Activate it, or delete it and make it anew after the roll." };
   }
   const daemon = kubernetesStatus.workloadsStatus.find(({ workloadType }) => workloadType === "DaemonSet");
   if (daemon && !kubernetesStatus.lastPodRefAt && currentNodeID === node && !isShared(view)) {

@@ -86,7 +86,7 @@ export function outputsWith(text: string) {
     reason: text,
     request: text,
     gatesOff: { ceph: text },
-    commands: [{ name: text, exitCode: 1, output: text }],
+    commands: [{ name: text, exitCode: 1 }],
   };
   return {
     runs: [runOf([upgrade], own), runOf([{ ...rollback, evidence: compareRollback(upgrade, rollback, STORES) }])],

@@ -49,3 +49,14 @@ test("a drain takes the lowest priority first, and storage last whatever its pri
   const names = (tier) => tier.map(({ metadata }) => metadata.name).join();
   expect([...workloads, storage].map(names)).toEqual(["batch", "writer", "store", "critical", "manager"]);
 });
+
+test("a control-plane node's static pods are waited for, and a one-off task's are not", () => {
+  const before = [
+    { workload: "Node kube-system/cp-1", ready: 3 },
+    { workload: "Runner.ci.example ci/job", ready: 1 },
+  ];
+  const verdicts = (ignore) =>
+    judgeWorkloads({ pods: [], wanted: new Map() }, before, ignore).map(({ verdict }) => verdict);
+  expect(verdicts([])).toEqual(["wait", "warn"]);
+  expect(verdicts(["kube-system/cp-1"])).toEqual(["warn"]);
+});

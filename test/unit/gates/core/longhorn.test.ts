@@ -136,6 +136,7 @@ describe("a drain that would hang", () => rows([
   ["once used by a DaemonSet", db(ALL, "w-1", byDaemon, (_w, volume) => (volume.status.kubernetesStatus = { ...volume.status.kubernetesStatus, lastPodRefAt: ago(60) })), next],
   ["replicas must move, but this volume has none here", db(["w-2", "w-3"], "w-1", evicting), next],
   ["the same when Longhorn detaches it", db(ALL, "w-1", byHand, set("detach-manually-attached-volumes-when-cordoned", "true")), next],
+  ["a standby that restores on the node", db(ALL, "w-1", status({ restoreRequired: true, isStandby: true })), next, /^block w-1: .* disaster recovery/],
   ["used by a DaemonSet", db(ALL, "w-1", byDaemon), next, /^block w-1: .* DaemonSet logs/],
   ["used by a DaemonSet on another node", db(ALL, "w-2", byDaemon), next],
   ["shared with a DaemonSet", db(ALL, "w-1", byDaemon, spec({ accessMode: "rwx" })), next],
@@ -167,6 +168,10 @@ describe("an unfinished node", () => rows([
 
 const fresh = replica("w-1", { healthyAt: ago(50) });
 const tagged = (w) => (w.of("nodes", "w-1").spec.tags = w.of("nodes", "w-2").spec.tags = ["fast"]);
+const pressed = (node, storageAvailable) => (w) => {
+  w.disk(node).conditions[1] = condition("Schedulable", false, { reason: "DiskPressure" });
+  w.disk(node).storageAvailable = storageAvailable;
+};
 const wantsThree = (...changes) =>
   db(["w-1", "w-2"], "w-2", spec({ numberOfReplicas: 3 }), status({ robustness: "degraded" }), ...changes);
 
@@ -185,6 +190,9 @@ describe("after the node's return", () => rows([
   ["a single replica that came back as it was", db(["w-1"], "w-2"), returned],
   ["attached to the node itself, so restarted whole", db(ALL, "w-1"), returned],
   ["its failed replica is reused, though its disk looks full", db(ALL, "w-2", failed("w-1"), (w) => (w.disk("w-1").storageScheduled = 100)), post, NOT_STARTED],
+  ["and though its disk is overcommitted", db(ALL, "w-2", failed("w-1"), pressed("w-1", 26)), post, NOT_STARTED],
+  ["but not when its disk is really full", db(ALL, "w-2", failed("w-1"), pressed("w-1", 25)), post, NEVER],
+  ["by the cluster's own measure", db(ALL, "w-2", failed("w-1"), pressed("w-1", 25), set("storage-minimal-available-percentage", "10")), post, NOT_STARTED],
   ["a dead disk with only failed replicas", db(ALL, undefined, failed("w-1"), diskDown("w-1")), post],
   ["no instance manager under another party's cordon", (w) => (w.cordon("w-1"), (w.of("instancemanagers", "w-1").status.currentState = "stopped")), post],
   ["a detached volume is not waited for", db(ALL, undefined, failed("w-1")), returned],
@@ -210,7 +218,7 @@ describe("a volume that cannot reach full health", () => rows([
   ["nor a parked one", wantsThree(), { ...post, ...parked("w-3") }, NEVER],
   ["nor one that is closed to scheduling", wantsThree((w) => (w.of("nodes", "w-3").spec.allowScheduling = false)), post, NEVER],
   ["nor one without room", wantsThree((w) => (w.disk("w-3").storageScheduled = 91)), post, NEVER],
-  ["nor one under disk pressure", wantsThree((w) => (w.disk("w-3").conditions[1] = condition("Schedulable", false, { reason: "DiskPressure" }))), post, NEVER],
+  ["nor one under disk pressure", wantsThree(pressed("w-3", 90)), post, NEVER],
   ["nor one without its tag", wantsThree(tagged, spec({ nodeSelector: ["fast"] })), post, NEVER],
   ["nor one in a zone that it must not use twice", wantsThree(zones("a", "b", "b"), spec({ replicaZoneSoftAntiAffinity: "disabled" })), post, NEVER],
   ["another party's cordon", db(ALL, "w-2", failed("w-1"), cordoned("w-1")), post, NEVER],
