@@ -45,7 +45,7 @@ td .quiet, dd .quiet { font-size: 12px; }
 .bar.failed { background: repeating-linear-gradient(135deg, #b3261e 0 7px, #8f1d17 7px 14px); }
 .axis, .key { grid-column: 2; display: flex; font-size: 12px; }
 .axis { justify-content: space-between; }
-.key { flex-wrap: wrap; gap: 2px 14px; }
+.key { flex-wrap: wrap; overflow-wrap: anywhere; gap: 2px 14px; }
 .key i { display: inline-block; width: 10px; height: 10px; border-radius: 2px; margin-right: 5px; }
 ${STEP_COLOURS.map((colour, index) => `.step-${index} { background: ${colour}; }`).join(" ")}
 `;
