@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { storedState } from "../drive";
 import { type Lab, startLab } from "../lab";
 import { deployment, nodes } from "../lab/manifests";
 import { driver } from "./replace-driver";
@@ -10,13 +11,13 @@ let lab: Lab;
 const hosts = (...names: string[]) => names.map((name) => `${name} ansible_host={{address:${name}}}\n`).join("");
 const inventory = (...workers: string[]) =>
   `[control_plane]\n${hosts("cp-1", "cp-2", "cp-3")}[workers]\n${hosts(...workers)}`;
-const { preview, up, expectNothingToDo, etcdVoters, lastNode, outputs } = driver(() => lab, {
+const { up, upFails, expectBlocked, expectNothingToDo, etcdVoters, lastNode, outputs } = driver(() => lab, {
   inventory: { ansible: "hosts.ini" },
 });
 
 /** Notes its secrets and the tokens that exist at that moment, and prints the secrets, as a careless script would. */
 const PROVISION = `echo "$PACELINE_JOIN_COMMAND" | tee -a joins
-kubectl -n kube-system get secret "bootstrap-token-\${PACELINE_JOIN_TOKEN%.*}" -o name >> live-tokens`;
+kubectl -n kube-system get secrets -o name >> live-tokens`;
 const JOIN = `${PROVISION}\nlab-node join "$PACELINE_NODE"`;
 const rebuild = (commands = {}) => ({
   operation: "rebuild",
@@ -33,10 +34,9 @@ const rebuild = (commands = {}) => ({
 });
 
 const lines = (file: string) => readFileSync(join(lab.projectDir, file), "utf8").trim().split("\n");
-async function secretsLeft() {
+async function tokensLeft() {
   const { body } = await lab.kube("GET", "/api/v1/namespaces/kube-system/secrets");
-  const names = body.items.map(({ metadata }) => `secret/${metadata.name}`);
-  return lines("live-tokens").filter((token) => names.includes(token));
+  return body.items.map(({ metadata }) => metadata.name).filter((name) => name.startsWith("bootstrap-token-"));
 }
 
 beforeAll(async () => {
@@ -52,7 +52,7 @@ beforeAll(async () => {
 afterAll(() => lab?.stop());
 
 test("a rebuild needs a backup", async () => {
-  expect.soft(await preview(rebuild())).toContain("no usable Velero backup");
+  await expectBlocked(rebuild(), "no usable Velero backup");
   await lab.kube("POST", "/apis/velero.io/v1/namespaces/velero/backups", {
     apiVersion: "velero.io/v1",
     kind: "Backup",
@@ -63,14 +63,14 @@ test("a rebuild needs a backup", async () => {
 });
 
 test("a rebuild is resumed after either command fails, and reinstalls once", async () => {
-  expect.soft(await up(rebuild({ reinstall: "exit 4" }), "failed")).toContain("reinstall exited with 4");
+  expect.soft(await upFails(rebuild({ reinstall: "exit 4" }))).toContain("reinstall exited with 4");
   expect.soft(await etcdVoters()).toEqual(["cp-1", "cp-3"]);
   expect.soft(lines("disarms")).toEqual(["cp-2"]);
   expect.soft(existsSync(join(lab.projectDir, lab.outputs().runs[0].snapshot.path))).toBe(true);
 
-  const failed = await up(rebuild({ provision: `${PROVISION}\nexit 5` }), "failed");
+  const failed = await upFails(rebuild({ provision: `${PROVISION}\nexit 5` }));
   expect.soft(failed).toMatch(/--token \w{6}\.<join token>.* --certificate-key <certificate key>/);
-  expect.soft(await secretsLeft()).toEqual([]);
+  expect.soft(await tokensLeft()).toEqual([]);
 
   await up(rebuild());
   expect.soft(lastNode()).toMatchObject({ resumes: 2, status: "succeeded" });
@@ -86,23 +86,23 @@ test("a worker that only the inventory lists is added, with no certificate key",
   expect.soft(lines("joins").map((line) => line.includes("--certificate-key"))).toEqual([true, true, false]);
 });
 
-test("every token worked while it was needed, is revoked, and was stored nowhere", async () => {
-  expect(lines("live-tokens")).toHaveLength(3);
-  expect(await secretsLeft()).toEqual([]);
+test("every token existed while it was needed, is revoked, and was stored nowhere", async () => {
+  for (const line of lines("joins"))
+    expect(lines("live-tokens")).toContain(`secret/bootstrap-token-${/--token (\w+)/.exec(line)[1]}`);
+  expect(lines("live-tokens")).toContain("secret/kubeadm-certs");
+  const certificates = () => lab.kube("GET", "/api/v1/namespaces/kube-system/secrets/kubeadm-certs");
+  await lab.until("the certificates to be collected", async () => (await certificates()).status === 404, 15_000);
+  expect(await tokensLeft()).toEqual([]);
 
   const secrets = lines("joins")
     .join(" ")
     .match(/(?<=--token \w{6}\.|--certificate-key )\w+/g);
   expect(secrets).toHaveLength(5);
-  const files = [join(lab.context.directory, "state"), join(lab.projectDir, ".paceline/handover")].flatMap((folder) =>
-    readdirSync(folder, { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
-      .map((entry) => readFileSync(join(entry.parentPath, entry.name), "utf8")),
-  );
+  expect(readdirSync(join(lab.projectDir, ".paceline/handover"))).toEqual([".gitignore"]);
   const decrypted = await lab.run("pulumi", ["stack", "export", "--show-secrets"]);
   expect(decrypted.output).toContain("live-tokens");
   const journal = JSON.stringify((await lab.kube("GET", "/api/v1/namespaces/kube-system/configmaps")).body);
-  const plain = [...outputs, ...files].join();
+  const plain = [...outputs, storedState(lab)].join();
   expect(secrets.filter((secret) => [plain, decrypted.output, journal].join().includes(secret))).toEqual([]);
   expect(lab.hosts.map(({ address }) => address).filter((address) => plain.includes(address))).toEqual([]);
 });

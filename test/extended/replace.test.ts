@@ -1,4 +1,4 @@
-// One Talos cluster with no inventory, in order: a control-plane node dies, is replaced, and the rest follows.
+// One Talos cluster with no inventory, in order: one node is rebuilt, and another dies and gets a successor.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type Lab, startLab } from "../lab";
 import { isReady } from "../lab/cluster/watch";
@@ -6,7 +6,7 @@ import { budget, deployment, nodes } from "../lab/manifests";
 import { driver } from "./replace-driver";
 
 let lab: Lab;
-const { preview, up, expectNothingToDo, etcdVoters, lastNode } = driver(() => lab);
+const { up, upFails, expectBlocked, expectNothingToDo, etcdVoters, lastNode } = driver(() => lab);
 const replace = { operation: "replace", nodes: ["cp-3"], confirm: ["CP-3"] };
 const add = (provision: string) => ({
   operation: "add",
@@ -32,40 +32,7 @@ beforeAll(async () => {
 });
 afterAll(() => lab?.stop());
 
-test("a node that still answers is not replaced, and none is added beside a dead one", async () => {
-  expect.soft(await preview(replace)).toMatch(/cp-3 still answers/);
-  await lab.failNode("cp-3");
-  await lab.until("cp-3 to be missed", () => !isReady(lab.context.nodes.get("cp-3")));
-  await lab.settle();
-  expect.soft(await preview(add("true"))).toMatch(/cp-3 is not Ready/);
-});
-
-test("a replacement that fails after etcd is resumed, and says that storage cannot heal", async () => {
-  await lab.kube("PATCH", "/api/v1/nodes/cp-3", { metadata: { finalizers: ["example.com/hold"] } });
-  const failed = await up({ ...replace, timeouts: { drain: "3s" } }, "failed");
-  expect.soft(failed).toMatch(/destroys the replicas on cp-3 of 1 volume: default\/db/);
-  expect.soft(failed).toMatch(/a finalizer may be holding it/);
-  expect.soft(await etcdVoters()).toEqual(["cp-1", "cp-2"]);
-  expect.soft(JSON.stringify(lab.context.nodes.get("cp-3").spec)).not.toContain("out-of-service");
-
-  await lab.kube("PATCH", "/api/v1/nodes/cp-3", { metadata: { finalizers: null } });
-  expect.soft(await up(replace)).toMatch(/cannot reach full health/);
-  expect.soft(lastNode()).toMatchObject({ node: "cp-3", resumes: 1, status: "succeeded" });
-  await expectNothingToDo(replace);
-});
-
-test("an addition whose command fails is resumed, and etcd ends with three voters", async () => {
-  expect.soft(await up(add("echo no boot server; exit 3"), "failed")).toMatch(/provision exited with 3/);
-  const join = add('lab-node join "$PACELINE_NODE"');
-  await up(join);
-  expect.soft(await etcdVoters()).toEqual(["cp-1", "cp-2", "cp-4"]);
-  expect.soft(lastNode().postconditions).toContainEqual({ name: "voting etcd member", held: true });
-  await lab.until("the volume to heal", () => copies().length === 3);
-  await expectNothingToDo(join);
-});
-
 test("a rebuild ends only when the node's replica is back", async () => {
-  await lab.settle();
   await up({
     operation: "rebuild",
     request: "new-disks",
@@ -77,6 +44,39 @@ test("a rebuild ends only when the node's replica is back", async () => {
   const time = (kind: string) => lab.history().findLast((event) => event.kind === kind && event.node === "cp-2").time;
   expect.soft(time("rebuilt")).toBeGreaterThan(time("wipe"));
   expect.soft(lastNode().postconditions).toContainEqual({ name: "replicas regained", held: true });
-  expect.soft(copies()).toEqual(["cp-1", "cp-2", "cp-4"]);
+  expect.soft(copies()).toEqual(["cp-1", "cp-2", "cp-3"]);
+  expect.soft(await etcdVoters()).toEqual(["cp-1", "cp-2", "cp-3"]);
+});
+
+test("a node that still answers is not replaced, and none is added beside a dead one", async () => {
+  await lab.settle();
+  await expectBlocked(replace, "cp-3 still answers");
+  await lab.failNode("cp-3");
+  await lab.until("cp-3 to be missed", () => !isReady(lab.context.nodes.get("cp-3")));
+  await lab.settle();
+  await expectBlocked(add("true"), "cp-3 is not Ready");
+});
+
+test("a replacement that fails after etcd is resumed, and says that storage cannot heal", async () => {
+  await lab.kube("PATCH", "/api/v1/nodes/cp-3", { metadata: { finalizers: ["example.com/hold"] } });
+  const failed = await upFails({ ...replace, timeouts: { drain: "3s" } });
+  expect.soft(failed).toMatch(/destroys the replicas on cp-3 of 1 volume: default\/db/);
+  expect.soft(failed).toMatch(/a finalizer may be holding it/);
+  expect.soft(await etcdVoters()).toEqual(["cp-1", "cp-2"]);
+  expect.soft(JSON.stringify(lab.context.nodes.get("cp-3").spec)).not.toContain("out-of-service");
+
+  await lab.kube("PATCH", "/api/v1/nodes/cp-3", { metadata: { finalizers: null } });
+  expect.soft(await up(replace)).toMatch(/cannot reach full health/);
+  expect.soft(lastNode()).toMatchObject({ node: "cp-3", resumes: 2, status: "succeeded" });
+  await expectNothingToDo(replace);
+});
+
+test("an addition whose command fails is resumed, and etcd ends with three voters", async () => {
+  expect.soft(await upFails(add("echo no boot server; exit 3"))).toMatch(/provision exited with 3/);
+  const join = add('lab-node join "$PACELINE_NODE"');
+  await up(join);
   expect.soft(await etcdVoters()).toEqual(["cp-1", "cp-2", "cp-4"]);
+  expect.soft(lastNode().postconditions).toContainEqual({ name: "voting etcd member", held: true });
+  await lab.until("the volume to heal", () => copies().length === 3);
+  await expectNothingToDo(join);
 });

@@ -14,7 +14,8 @@ export async function mintJoin(run: Run, attempt: Attempt): Promise<Record<strin
   const join = await onControlPlane(run, node, "no join token could be minted", (kubeadm) =>
     kubeadm.mintJoin(role, run.settings.joinTokenTtl),
   );
-  attempt.record.notes.joinTokens = [join.tokenId];
+  // The second owns the uploaded certificates, so revoking it ends the certificate key's use.
+  attempt.record.notes.joinTokens = [join.tokenId, join.certificatesTokenId].filter(Boolean);
   await attempt.save();
   return {
     PACELINE_JOIN_COMMAND: join.command,
