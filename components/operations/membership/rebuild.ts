@@ -84,17 +84,12 @@ const remove: Step = {
       run.status("reinstalled already");
       return handover.skip("reinstall");
     }
-    const backInService = new Error(`${node} is in service again, so it is not reinstalled. Run again to drain it.`);
-    if (await currentNode(run, node)) {
-      await prepareToReboot(run, attempt);
-      if ((await currentNode(run, node))?.spec.unschedulable === false) throw backInService;
-    } else await confirmSafe(run, attempt);
-
+    await ((await currentNode(run, node)) ? prepareToReboot(run, attempt) : confirmSafe(run, attempt));
     await removeFromCluster(run, attempt);
     await removeLonghornNode(run, node);
     // Until now the disks were whole. And a kubelet that restarts registers its Node again.
     await confirmSafe(run, attempt);
-    if (await currentNode(run, node)) throw backInService;
+    if (await currentNode(run, node)) throw new Error(`${node} has registered again. Run again to drain it.`);
     await note(attempt, { armedIn: run.record.number });
     await handover.allow("reinstall");
   },

@@ -20,6 +20,7 @@ import {
 } from "./storage";
 
 const STAMP_PRECISION_MS = 1000;
+const STUCK_AFTER_MS = 5 * 60_000;
 const LOOK_IN_LONGHORN = "Look at its events in Longhorn, and run again when it is well.";
 
 export function judgeVolumes(storage: Storage, turn: Turn): Finding[] {
@@ -41,6 +42,13 @@ function judgeState(view: VolumeView, out: Set<string>, turn: Turn): Finding | u
     found,
     fix: LOOK_IN_LONGHORN,
   });
+  // Jobs and backups attach and detach volumes all the time, so only one that has been at it for long is stuck.
+  const inTransit = (found: string, since: "creationTimestamp" | "deletionTimestamp"): Finding => {
+    const isStuck = view.attachments.some(
+      ({ metadata }) => turn.now.getTime() - Date.parse(metadata[since] ?? "") > STUCK_AFTER_MS,
+    );
+    return isStuck || isExplained ? trouble(found) : { ...trouble(found), verdict: "wait" };
+  };
   const accept = `accept its outage with ${outageConfig("volumes", [view.name])}`;
 
   if (spec.dataLayout.type === "sharded") {
@@ -57,10 +65,12 @@ function judgeState(view: VolumeView, out: Set<string>, turn: Turn): Finding | u
   if (refused || status.state === "attaching") {
     const node = refused?.spec.nodeName ?? wantedOn[0];
     const error = refused?.status.attachError?.message;
-    const stuck = trouble(refused ? `cannot attach to ${node}: ${error}` : "is still attaching", node);
+    const stuck = refused
+      ? trouble(`cannot attach to ${node}: ${error}`, node)
+      : inTransit("is still attaching", "creationTimestamp");
     return isBeingCured(node ?? "", out, turn) ? { ...stuck, verdict: "warn" } : stuck;
   }
-  if (status.state === "detaching") return trouble("is still detaching");
+  if (status.state === "detaching") return inTransit("is still detaching", "deletionTimestamp");
   if (status.state !== "attached") return undefined;
 
   if (!view.engine || status.robustness === "unknown") return trouble("is attached, but its engine is not reporting");

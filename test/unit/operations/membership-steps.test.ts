@@ -116,12 +116,12 @@ describe("rebuild", () => {
     const { take } = await stage.begin(config);
     await take("Preflight", "Drain");
     stage.node("w-1").spec.unschedulable = false;
-    await expect(take("Remove")).rejects.toThrow("in service again");
+    await expect(take("Remove")).rejects.toThrow("uncordoned w-1");
     expect(stage.changes).toEqual([]);
   });
 
   test.each([
-    ["the node has registered again", (s, node) => s.add("v1/nodes", node), "in service again"],
+    ["the node has registered again", (s, node) => s.add("v1/nodes", node), "w-1 has registered again"],
     ["another node has gone down", (s) => s.switchOff("w-2"), "w-2 (NotReady)"],
   ])("does not reinstall when, since the removal, %s", async (_name, spoil, message) => {
     const stage = new Stage();
@@ -140,11 +140,11 @@ describe("rebuild", () => {
 
   // prettier-ignore
   test.each([
-    ["not after a crash that came right after the command", ["reinstall"], newSystem, {}, "wiped\n"],
-    ["after a crash that came before the command", [], newSystem, {}, "wiped\n"],
-    ["when the command left the old system running", ["reinstall"], () => undefined, {}, "wiped\nwiped\n"],
-    ["for another request", ["reinstall"], newSystem, { request: "b" }, "wiped\nwiped\n"],
-  ])("resumed, it reinstalls %s", async (_name, ran, change, more, log) => {
+    ["no more, if a crash came right after it", ["reinstall"], newSystem, {}, "wiped\n"],
+    ["if a crash came before it", [], newSystem, {}, "wiped\n"],
+    ["again if it left the old system running", ["reinstall"], () => undefined, {}, "wiped\nwiped\n"],
+    ["again for another request", ["reinstall"], newSystem, { request: "b" }, "wiped\nwiped\n"],
+  ])("resumed, it runs the command %s", async (_name, ran, change, more, log) => {
     const stage = new Stage();
     const first = await stage.begin(config);
     await first.take(...UP_TO_THE_COMMAND, ...ran);

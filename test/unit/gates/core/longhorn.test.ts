@@ -97,7 +97,11 @@ describe("the last replica", () => rows([
 describe("a volume's state", () => rows([
   ["attaching for hours with an attach error", db(ALL, "w-2", stuck), survey, /^block w-2: .* cannot attach to w-2: exit status 7/],
   ["an attach error on a volume that Longhorn calls detached", db(ALL, "w-1", stuck, status({ state: "detached" })), post, /^wait w-1: .* cannot attach/],
-  ["attaching, in a survey", db(ALL, "w-2", status({ state: "attaching" })), survey, /^block w-2: .* still attaching/],
+  ["attaching for a minute, in a survey", db(ALL, "w-2", status({ state: "attaching" }), (w) => (w.attachment("db").metadata.creationTimestamp = ago(60))), survey, /^wait w-2: .* still attaching/],
+  ["attaching for a backup, in a survey", db(ALL, undefined, status({ state: "attaching" })), survey, /^wait -: .* still attaching/],
+  ["detaching for a minute, in a survey", db(ALL, "w-2", status({ state: "detaching" }), (w) => (w.attachment("db").metadata.deletionTimestamp = ago(60))), survey, /^wait w-2: .* still detaching/],
+  ["detaching for an hour, in a survey", db(ALL, "w-2", status({ state: "detaching" }), (w) => (w.attachment("db").metadata.deletionTimestamp = ago(3600))), survey, /^block w-2: .* still detaching/],
+  ["attaching for hours, in a survey", db(ALL, "w-2", status({ state: "attaching" })), survey, /^block w-2: .* still attaching/],
   ["detaching, in a roll", db(ALL, "w-2", status({ state: "detaching" })), next, /^wait w-2: .* still detaching/],
   ["attach errors that a migration is to cure", db(ALL, "w-2", stuck), { ...survey, config: { stores: { iscsi: { disposition: "migrate" } } } }, /^warn w-2/],
   ["attach errors that it has not cured", db(ALL, "w-2", stuck), { ...next, config: { stores: { iscsi: { disposition: "migrate" } } } }, /^wait w-2/],
