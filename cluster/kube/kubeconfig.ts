@@ -1,25 +1,38 @@
+import { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { KubeConfig } from "@kubernetes/client-node";
+import { type Cluster, KubeConfig, type User } from "@kubernetes/client-node";
 import { z } from "zod";
-import { InputError } from "../errors";
+import { AccessDenied, InputError } from "../errors";
 import { parseYamlDocuments, readUserFile, validate } from "../files";
 import { keepPrivate } from "../privacy";
 import { listOf, suggestion } from "../values";
+import { execAuthenticator, execPlugin } from "./exec-credentials";
 
 export interface ConfigChoice {
   path?: string;
   context?: string;
 }
 
+const NEW_KUBECONFIG =
+  "Get a new one: on Talos with `talosctl kubeconfig --force`, on kubeadm with `kubeadm certs renew admin.conf`.";
+
 const named = z.looseObject({ name: z.coerce.string() });
-const kubeconfigFile = z.object({
-  "current-context": z.coerce.string().nullish(),
-  clusters: listOf(named),
-  users: listOf(named),
-  contexts: listOf(named),
+const fileFields = z.looseObject({
+  tokenFile: z.string().nullish(),
+  exec: z.looseObject({ command: z.string().optional() }).nullish(),
 });
+const kubeconfigFile = z.object(
+  {
+    "current-context": z.coerce.string().nullish(),
+    clusters: listOf(named),
+    users: listOf(named.extend({ user: fileFields.nullish() })),
+    contexts: listOf(named),
+    sops: z.never({ error: "the file is encrypted with SOPS. Decrypt it, and name the decrypted file" }).optional(),
+  },
+  { error: "not a kubeconfig. If it is encoded as base64, decode it" },
+);
 
 /** Finds and merges kubeconfig files as kubectl does. The library's own merge rejects a name that two files share. */
 export function loadKubeconfig({ path, context }: ConfigChoice): KubeConfig {
@@ -38,7 +51,10 @@ export function loadKubeconfig({ path, context }: ConfigChoice): KubeConfig {
     merged.users.push(...file.users);
     merged.contexts.push(...file.contexts);
   }
-  selectContext(merged, context ?? merged.currentContext, paths.join(", "));
+  const files = paths.join(", ");
+  selectContext(merged, context ?? merged.currentContext, files);
+  const origin = `${files}: context "${merged.currentContext}"`;
+  prepareUser(merged, prepareCluster(merged, origin), origin);
   return merged;
 }
 
@@ -49,10 +65,17 @@ function defaultPaths(): string[] {
 
 function readKubeconfig(path: string): KubeConfig {
   const [content = {}] = parseYamlDocuments(readUserFile(path), path);
+  const file = validate(kubeconfigFile, content, path);
+  const folder = dirname(resolve(path));
+  for (const { user } of file.users) {
+    if (user?.exec?.command?.includes("/")) user.exec.command = resolve(folder, user.exec.command);
+    // The library overlooks this key, but passes on whatever is under auth-provider.
+    if (user?.tokenFile) user["auth-provider"] = { tokenFile: resolve(folder, user.tokenFile) };
+  }
   const config = new KubeConfig();
   // Like kubectl, overlook a broken entry until it is the one in use.
-  config.loadFromString(JSON.stringify(validate(kubeconfigFile, content, path)), { onInvalidEntry: "filter" });
-  config.makePathsAbsolute(dirname(resolve(path)));
+  config.loadFromString(JSON.stringify(file), { onInvalidEntry: "filter" });
+  config.makePathsAbsolute(folder);
   return config;
 }
 
@@ -63,11 +86,51 @@ function selectContext(config: KubeConfig, name: string | undefined, files: stri
     throw new InputError(`${files}: current-context: ${found} Choose one in paceline:kubeconfig.context.`);
   }
   config.setCurrentContext(name);
-  const server = config.getCurrentCluster()?.server;
-  if (!server || !URL.canParse(server)) {
-    throw new InputError(`${files}: context "${name}" names no cluster with a valid server URL. Add one.`);
+}
+
+function prepareCluster(config: KubeConfig, origin: string): Cluster {
+  const cluster = config.getCurrentCluster();
+  if (!cluster || !/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
+    throw new InputError(`${origin} names no cluster with a valid server URL. Add one, as https://HOST:6443.`);
   }
   keepPrivate(serverHost(config), "Kubernetes API");
+  keepPrivate(cluster.proxyUrl ?? "", "proxy URL");
+  // As for `kubectl proxy`. The library takes plain HTTP only with this set.
+  if (cluster.server.startsWith("http:")) Object.assign(cluster, { skipTLSVerify: true });
+  return cluster;
+}
+
+function prepareUser(config: KubeConfig, cluster: Cluster, origin: string): void {
+  const user = config.getCurrentUser();
+  if (!user) {
+    if (cluster.server.startsWith("http:")) return;
+    throw new InputError(`${origin} names no user that is listed under users. Add its credentials there.`);
+  }
+  const tokenFile = fileFields.nullish().parse(user.authProvider)?.tokenFile;
+  if (user.exec) {
+    config.addAuthenticator(execAuthenticator(validate(execPlugin, user.exec, `${origin}: exec`), cluster));
+    Object.assign(user, { exec: undefined });
+  } else if (tokenFile) {
+    // Read for each request, since such a file is replaced before its token expires.
+    Object.defineProperty(user, "token", { get: () => readUserFile(tokenFile).trim() });
+  } else if (!user.token && !user.authProvider) {
+    refuseExpired(user, origin);
+  }
+}
+
+/** The API server answers an expired certificate as it does a wrong password, without saying why. */
+function refuseExpired({ certFile, certData }: User, origin: string): void {
+  const pem = certData ? Buffer.from(certData, "base64") : certFile && readUserFile(certFile);
+  if (!pem) return;
+  let expiry: Date;
+  try {
+    expiry = new Date(new X509Certificate(pem).validTo);
+  } catch {
+    throw new InputError(`${origin}: the client certificate is damaged. ${NEW_KUBECONFIG}`);
+  }
+  if (expiry.getTime() >= Date.now()) return;
+  const day = expiry.toISOString().slice(0, 10);
+  throw new AccessDenied(`${origin}: the client certificate expired on ${day}. ${NEW_KUBECONFIG}`);
 }
 
 export function serverHost(config: KubeConfig): string {
