@@ -1,4 +1,5 @@
+import { access } from "../access";
 import type { Gate } from "../gate";
 import { checksGate } from "./checks";
 
-export const customGates: Gate[] = [checksGate];
+export const customGates: Gate[] = [access, checksGate];
