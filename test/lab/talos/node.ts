@@ -15,7 +15,7 @@ export type BootPath = "kexec" | "firmware";
 type Stage = "booting" | "running" | "rebooting" | "upgrading";
 
 /** Lets the last replies and events out before the API stops. */
-const SHUTDOWN_TIME = 100;
+export const SHUTDOWN_TIME = 100;
 
 /** Follows the node, since a host that a test revives is not told afresh what it boots. */
 function bootedSystem(node: TalosNode): BootedSystem {
