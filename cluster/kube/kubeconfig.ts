@@ -81,6 +81,7 @@ function readKubeconfig(path: string): KubeConfig {
 
 function selectContext(config: KubeConfig, name: string | undefined, files: string): void {
   const names = config.contexts.map((context) => context.name);
+  if (names.length === 0) throw new InputError(`${files}: contexts: there are none. ${NEW_KUBECONFIG}`);
   if (!name || !names.includes(name)) {
     const found = name ? `no context is named "${name}".${suggestion(name, names)}` : "none is set.";
     throw new InputError(`${files}: current-context: ${found} Choose one in paceline:kubeconfig.context.`);

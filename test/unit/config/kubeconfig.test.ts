@@ -149,5 +149,6 @@ test("a file that cannot be used is refused with its cause", () => {
   expect(() => load(cluster, { "client-certificate-data": "cut" })).toThrow("certificate is damaged");
   expect(() => load(cluster, { "client-certificate": "moved.crt" })).toThrow("moved.crt: no such file");
   expect(read("clusters: []\nsops: { version: 3.9.0 }\n")).toThrow("encrypted with SOPS");
+  expect(read("\n")).toThrow("contexts: there are none");
   expect(read(btoa("apiVersion: v1\n"))).toThrow("base64");
 });
