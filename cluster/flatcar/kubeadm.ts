@@ -42,7 +42,7 @@ export class Kubeadm {
       JOIN_COMMAND.exec(printed) ?? [];
     if (!endpoint) throw new Error(`kubeadm on ${this.shell.name} printed no join command`);
     keepPrivate(secret, "join token");
-    keepAddressPrivate(host.replace(/^\[|\]$/g, ""), "API server");
+    keepAddressPrivate(host.replace(/^\[|\]$/g, ""), "Kubernetes API");
 
     const caCertHashes = [...(hashes.match(/sha256:\w+/g) ?? [])];
     const command = [
