@@ -36,6 +36,7 @@ const FAULTS = Object.keys(faults);
 
 /** Consecutive seeds go through every kind of fault. */
 export const faultOf = (seed: number): string => FAULTS[seed % FAULTS.length];
+export const seedFor = (fault: string): number => FAULTS.indexOf(fault);
 
 export interface Outcome {
   seed: number;
