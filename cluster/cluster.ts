@@ -10,7 +10,7 @@ export interface Machines {
   readonly via: string;
   open(member: Member & { address: string }): Machine;
   /** The members that the machines themselves know of, where they keep such a list. */
-  discover(): Promise<{ hostname: string; role: Role }[] | undefined>;
+  discover(): Promise<{ hostname: string; role: Role; addresses?: string[] }[] | undefined>;
   close(): void;
 }
 

@@ -1,4 +1,5 @@
 // OpenBao's seal endpoints, none of which takes a token.
+import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
 import { parseYaml, readUserFile, validate } from "./files";
 import { callUrl, decode, type Request, type Tls } from "./http";
@@ -25,12 +26,16 @@ export const keyShare = z
     return bytes.toString("base64");
   });
 
-const INIT_HINT = "give the file that `bao operator init -format=json` wrote";
+const INIT_HINT = "give the file that `bao operator init` wrote";
 const initOutput = z.object({ unseal_keys_b64: z.array(keyShare, INIT_HINT) }, INIT_HINT);
 
 /** The file also holds the root token, which parsing drops. */
 export function readInitShares(path: string): string[] {
-  return validate(initOutput, parseYaml(readUserFile(path), path), path).unseal_keys_b64;
+  // `kubectl exec -t` leaves colours in what is saved.
+  const text = stripVTControlCharacters(readUserFile(path));
+  const printed = [...text.matchAll(/^Unseal Key \d+:(.*)/gm)].map(([, share]) => share);
+  return validate(initOutput, printed.length > 0 ? { unseal_keys_b64: printed } : parseYaml(text, path), path)
+    .unseal_keys_b64;
 }
 
 const sealStatus = z.object({

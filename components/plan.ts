@@ -1,6 +1,7 @@
 // The survey that comes before any change: what is due, and everything that stands in its way.
 import type { Cluster } from "../cluster/cluster";
 import { clusterIdentity } from "../cluster/connect";
+import { requireOneCluster, withoutRepeatedRefusals } from "../gates/access";
 import { loadGates } from "../gates/all";
 import type { Finding } from "../gates/gate";
 import { Look } from "../gates/look";
@@ -10,6 +11,7 @@ import { checkApproval, digestOf } from "./approval";
 import { surveyTurn } from "./attempt";
 import { readJournal } from "./journal";
 import { readHolder } from "./lease";
+import { permissionsNeeded } from "./needs";
 import { operationNamed } from "./operations";
 import { bystanders } from "./operations/selection";
 import { type RunRecord, unfinishedAttempts } from "./record";
@@ -50,6 +52,7 @@ export async function makePlan(
     clusterIdentity(kube),
     readJournal(kube),
     loadGates(settings.gateModules),
+    requireOneCluster(look, settings.parked),
   ]);
   // A misspelt class would otherwise show only after the first reboot.
   if (settings.stores.iscsi.storageClass) await chooseClass(kube, settings);
@@ -60,7 +63,7 @@ export async function makePlan(
     deferred.includes(item) ? { ...item, due: false, summary: `${item.summary}, in a later run (maxNodes)` } : item,
   );
   const due = work.filter((item) => item.due);
-  const turn = surveyTurn(due, settings, kube.now());
+  const turn = { ...surveyTurn(due, settings, kube.now()), needs: await permissionsNeeded(look, settings) };
   const [gateResults, reports, idleReports, lock] = await Promise.all([
     due.length > 0 ? askGates({ gates, settings: settings.gates }, look, turn) : [],
     inspectStores(look, turn),
@@ -92,7 +95,7 @@ export async function makePlan(
     results: [
       resultOf("plan", own),
       resultOf("lock", due.length > 0 ? lock : []),
-      ...gateResults,
+      ...withoutRepeatedRefusals(gateResults),
       ...brokenBystanders(gateResults, idleReports, settings),
       resultOf("approval", unapproved),
     ],

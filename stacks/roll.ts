@@ -58,6 +58,8 @@ export class Roll extends pulumi.ComponentResource {
   }
 
   private async perform(name: string, given: Record<string, unknown>): Promise<Result> {
+    // Known only once all that the Roll depends on is done, which the survey should see.
+    await known(this.urn);
     const result = await this.surveyAndRoll(name, given).catch(async (error: unknown): Promise<Result> => {
       const blockers = error instanceof InputError ? error.problems : [describeError(error)];
       for (const blocker of blockers) await pulumi.log.error(blocker, this);

@@ -116,7 +116,7 @@ export const servicePolicy = {
   blockingAlerts: listOf(z.string().trim().min(1)).describe("Alerts, by name, that hold up the next node."),
   openbao: section({
     shares: listOf(keyShare).describe("Unseal key shares, in base64 or hex. Set them with --secret."),
-    initFile: projectPath.optional().describe("What `bao operator init -format=json` printed. Only shares are kept."),
+    initFile: projectPath.optional().describe("What `bao operator init` printed, in any format. Only shares are kept."),
     namespace: objectName.default("openbao").describe("The only namespace whose pods are given the shares."),
     appName: objectName.default("openbao").describe("The servers' app.kubernetes.io/name label."),
     port: z.int().min(1).max(65_535).default(8200).describe("The servers' API port."),

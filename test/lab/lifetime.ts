@@ -55,15 +55,15 @@ export class Lifetime {
   reconciler(work: () => unknown): () => void {
     let isDue = false;
     let isRunning = false;
+    let restUntil = 0;
     const drain = async () => {
-      let pause = 5;
       while (isDue) {
-        await this.sleep(pause);
+        await this.sleep(Math.max(5, restUntil - Date.now()));
         isDue = false;
         const start = Date.now();
         const run = this.background(work);
         // Work that keeps the processor busy is spaced out, so that a large lab still answers.
-        pause = 5 + 3 * (Date.now() - start);
+        restUntil = Date.now() + 3 * (Date.now() - start);
         await run;
       }
       isRunning = false;

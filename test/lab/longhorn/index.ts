@@ -13,6 +13,9 @@ import { startProvisioner } from "./provisioner";
 import { API, API_VERSION, KINDS, managerName, NAMESPACE, nodeResources, volumeResources } from "./resources";
 import { isHealthy, type Surroundings, Volume } from "./volume";
 
+/** With more volumes than this, their resources are written once, when their pods and claims are all in place. */
+const BULK = 20;
+
 type Spec = NonNullable<Scenario["longhorn"]>;
 
 export async function startLonghorn(spec: Spec, lab: LabContext): Promise<Longhorn> {
@@ -42,6 +45,7 @@ export class Longhorn implements RunningAddon, Surroundings {
   private alarm = Infinity;
   private reported = "";
   private reportsOnTheWay = 0;
+  private isLoadingInBulk = false;
   private schedulableNow?: string[];
 
   constructor(
@@ -49,7 +53,7 @@ export class Longhorn implements RunningAddon, Surroundings {
     private readonly nodeNames: string[],
   ) {
     this.timing = lab.timing;
-    this.trigger = lab.life.reconciler(() => this.step(true));
+    this.trigger = lab.life.reconciler(() => this.isLoadingInBulk || this.step(true));
     this.managers = new InstanceManagers(lab, this.trigger);
     this.settings = lab.watch(`${API}/settings`);
     this.resources = new Mirror(lab.kube, lab.life);
@@ -60,7 +64,8 @@ export class Longhorn implements RunningAddon, Surroundings {
       (name, claim, count) => this.create(name, claim, count),
       this.trigger,
     );
-    for (const watched of [lab.nodes, lab.budgets, this.settings]) watched.on(this.trigger);
+    for (const watched of [lab.nodes, this.settings]) watched.on(this.trigger);
+    lab.budgets.on(({ metadata }) => metadata.namespace === NAMESPACE && this.trigger());
     const onPod = (pod: Pod) => (pod.metadata.namespace === NAMESPACE || claimsOf(pod).length > 0) && this.trigger();
     lab.pods.on(onPod);
     for (const event of ["start", "stop"] as const) lab.containers.on(event, ({ pod }) => onPod(pod));
@@ -80,6 +85,7 @@ export class Longhorn implements RunningAddon, Surroundings {
     await this.settings.synced;
     const starting = this.nodeNames.filter((node) => this.lab.host(node).joined);
     await life.until("Longhorn's instance managers", () => starting.every((node) => this.manager(node)));
+    this.isLoadingInBulk = specs.length > BULK;
     const workloads = specs.filter(({ attachedTo, workload }) => attachedTo && workload).map(csi.workload);
     for (const { name, namespace, replicas, failedReplicas, numberOfReplicas, attachedTo, attaching, spec } of specs) {
       const volume = this.create(name, `${namespace}/${name}`, numberOfReplicas ?? replicas.length, spec);
@@ -100,7 +106,8 @@ export class Longhorn implements RunningAddon, Surroundings {
     const claims = this.lab.watch<{ status?: { phase?: string } }>("/api/v1/persistentvolumeclaims");
     const areBound = () => [...this.byClaim.keys()].every((key) => claims.get(key)?.status?.phase === "Bound");
     await life.until("claims to be bound", areBound, 120_000 + 500 * specs.length);
-    this.trigger();
+    this.isLoadingInBulk = false;
+    this.step(true);
   }
 
   /** A disk error on one replica, with no blame on the product. */

@@ -19,7 +19,13 @@ export const KINDS = {
   ShareManager: "sharemanagers",
 };
 
-const md5 = (text: string) => createHash("md5").update(text).digest("hex");
+/** Every step names each replica's disk and manager anew. */
+const digests = new Map<string, string>();
+function md5(text: string): string {
+  if (!digests.has(text)) digests.set(text, createHash("md5").update(text).digest("hex"));
+  return digests.get(text)!;
+}
+
 const diskId = (node: string) => md5(`disk ${node}`).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 export const managerName = (node: string): string => `instance-manager-${md5(node)}`;
 

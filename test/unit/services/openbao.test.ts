@@ -211,11 +211,13 @@ describe("the init file", () => {
   test("gives its shares and nothing else, however it was saved", () => {
     expect(readInitShares(saved(initOutput(keys)))).toEqual(shares);
     expect(readInitShares(saved(`\uFEFF${initOutput(keys).replaceAll("\n", "\r\n")}`))).toEqual(shares);
+    const printed = shares.map((share, index) => `\x1b[0mUnseal Key ${index + 1}: ${share}\x1b[0m\r\n`).join("");
+    const rest = `\r\nInitial Root Token: ${keys.rootToken}\r\n\r\nVault initialized with 5 key shares\r\n`;
+    expect(readInitShares(saved(printed + rest))).toEqual(shares);
   });
 
   test.each([
     ["cut short", initOutput(keys).slice(0, -4)],
-    ["in the plain format", `Unseal Key 1: ${shares[0]}\n\nInitial Root Token: ${keys.rootToken}\n`],
     ["only a token", keys.rootToken],
   ])("blocks when it is %s, and is not quoted", async (_, text) => {
     const initFile = saved(text);
