@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { holdsLease, ON_WORKERS_ONLY, runs } from "../drive";
 import { type Lab, startLab } from "../lab";
 import { budget, deployment, nodes } from "../lab/manifests";
+import { lacksMonitoring } from "../lab/services/monitoring";
 import { faults } from "./faults";
 import { Trial } from "./trial";
 
@@ -25,13 +26,14 @@ const CLUSTER = {
     // Longhorn's own budgets would otherwise stand in for a gate that failed.
     settings: { "node-drain-policy": "always-allow" },
   },
-  manifests: [deployment("web", 3), budget("web", { maxUnavailable: 1 })],
+  manifests: [deployment("web", 3), budget("web", { maxUnavailable: 1 }), deployment("writer", 1)],
   timing: { boot: 300 },
   main: "index.js",
   files: { "index.js": PROGRAM },
 };
 
 const TIMEOUTS = { drain: "20s", boot: "7s", recover: "25s", settle: "0s" };
+const FENCES = [{ namespace: "default", name: "writer" }];
 const FAULTS = Object.keys(faults);
 
 /** Consecutive seeds go through every kind of fault. */
@@ -47,11 +49,12 @@ export interface Outcome {
 /** `gatesOff` is for showing that the soak can fail. */
 export async function* soak(seeds: number[], gatesOff: string[] = []): AsyncGenerator<Outcome> {
   const gates = Object.fromEntries(gatesOff.map((gate) => [gate, { off: "to see the soak fail" }]));
+  const monitoring = lacksMonitoring() ? undefined : { alertmanager: "{{alertmanager}}" };
   let lab: Lab | undefined;
   try {
     for (const seed of seeds) {
-      lab ??= await startLab(CLUSTER);
-      const trial = new Trial(lab, seed, { timeouts: TIMEOUTS, gates });
+      lab ??= await startLab({ ...CLUSTER, ...(monitoring && { monitoring: {} }) });
+      const trial = new Trial(lab, seed, { timeouts: TIMEOUTS, fences: FENCES, monitoring, gates });
       const since = lab.history().length;
       const failure = await endure(trial).catch(
         (error: Error) => `${error.message}\nSee ${saveEvidence(trial, since)}`,
@@ -93,6 +96,10 @@ async function endure(trial: Trial): Promise<undefined> {
 
 async function requireNothingLeft(lab: Lab): Promise<void> {
   assert(!(await holdsLease(lab)), "the Lease is still held");
+  const { body: writer } = await lab.kube("GET", "/apis/apps/v1/namespaces/default/deployments/writer");
+  assert.equal(writer.spec.replicas, 1, "the writer is still fenced");
+  assert.doesNotMatch(JSON.stringify(writer.metadata.labels ?? {}), /paceline|fluxcd/, "the fence's labels are left");
+  assert.deepEqual((await lab.addons.monitoring?.alertmanager.silences()) ?? [], [], "our silences are left");
   for (const plural of ["pods", "persistentvolumeclaims"]) {
     const { body } = await lab.kube("GET", `/api/v1/${plural}?labelSelector=app.kubernetes.io/managed-by=paceline`);
     assert.deepEqual(
