@@ -4,6 +4,7 @@ import { describeError, InputError } from "../cluster/errors";
 import { validate } from "../cluster/files";
 import { projectPath } from "../cluster/paths";
 import { listOf } from "../cluster/values";
+import { access } from "./access";
 import { coreGates } from "./core";
 import { customGates } from "./custom";
 import { dataGates } from "./data";
@@ -12,7 +13,7 @@ import { type Gate, phase } from "./gate";
 import { serviceGates } from "./services";
 import { storesGate } from "./stores";
 
-export const builtInGates: Gate[] = [...coreGates, flatcar, storesGate, ...dataGates, ...serviceGates, ...customGates];
+export const builtInGates: Gate[] = [access, ...coreGates, flatcar, storesGate, ...dataGates, ...serviceGates, ...customGates];
 
 const off = z
   .string({ error: "give the reason for turning this gate off; it goes in the record" })

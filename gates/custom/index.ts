@@ -1,5 +1,4 @@
-import { access } from "../access";
 import type { Gate } from "../gate";
 import { checksGate } from "./checks";
 
-export const customGates: Gate[] = [access, checksGate];
+export const customGates: Gate[] = [checksGate];

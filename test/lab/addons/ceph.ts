@@ -1,4 +1,4 @@
-// Rook and its Ceph, simulated after Rook v1.20. docs/gates-more.md lists the scenario's keys.
+// Rook and its Ceph, simulated after Rook v1.20. docs/lab.md lists the scenario's keys.
 import { z } from "zod";
 import { validate } from "../../../cluster/files";
 import { duration, nodeName } from "../../../cluster/values";

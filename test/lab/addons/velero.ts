@@ -1,4 +1,4 @@
-// Velero's backup controller, simulated after v1.18. docs/gates-more.md lists the scenario's keys.
+// Velero's backup controller, simulated after v1.18. docs/lab.md lists the scenario's keys.
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
 import { z } from "zod";
 import { validate } from "../../../cluster/files";
