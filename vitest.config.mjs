@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 // A lab is a whole control plane, so only one runs at a time.
-const withLab = { fileParallelism: false, testTimeout: 300_000, hookTimeout: 300_000 };
+const withLab = { fileParallelism: false, testTimeout: 300_000, hookTimeout: 300_000, env: { LAB_QUICK_START: "yes" } };
 
 export default defineConfig({
   test: {

@@ -9,6 +9,8 @@ const { values, positionals } = parseArgs({
 const seeds = positionals.length > 0 ? positionals.map(Number) : [...Array(Number(values.count)).keys()];
 if (!seeds.every(Number.isInteger)) throw new Error("A seed is a whole number.");
 
+process.env.LAB_QUICK_START = "yes";
+
 async function main(): Promise<void> {
   let [failed, last] = [0, performance.now()];
   for await (const { seed, summary, failure } of soak(seeds, values.without)) {

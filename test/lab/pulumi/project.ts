@@ -12,6 +12,7 @@ import { cacheDirectory, hasOrdinaryPulumi } from "../tools";
 
 const CHECKOUT = resolve(__dirname, "../../..");
 const [PROJECT, STACK, MAIN] = ["paceline", "lab", "dist/stacks/program.js"];
+const QUICK_START = join(__dirname, "quick-start.cjs");
 const SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d";
 
 const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
@@ -148,6 +149,7 @@ export class Project {
       PULUMI_SKIP_UPDATE_CHECK: "true",
       PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
       NODE_COMPILE_CACHE: join(cacheDirectory, "node"),
+      ...(process.env.LAB_QUICK_START && { NODE_OPTIONS: `--require ${JSON.stringify(QUICK_START)}` }),
       ...env,
       PATH: [join(directory, "bin"), env.PATH, bin, process.env.PATH].filter(Boolean).join(delimiter),
     };
