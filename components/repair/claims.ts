@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Ref } from "../../cluster/kube/client";
 import { type ItemOf, kind, persistentVolumes } from "../../cluster/kube/kinds";
 import { hasStatus } from "../../cluster/kube/transport";
+import { Look } from "../../gates/look";
 import type { Run } from "../step";
 import { LABELS, type Manifest, remove, uniqueSuffix } from "./pods";
 import type { StorageClass } from "./storage-class";
@@ -41,9 +42,8 @@ export async function removeClaim(run: Run, claim: Ref): Promise<void> {
   const handles = new Set<string>();
   const released = new Set<string>();
 
-  async function volumeLeft(): Promise<string | undefined> {
-    const all = (await kube.list(persistentVolumes)) ?? [];
-    const ours = all.filter(
+  async function volumeLeft(look: Look): Promise<string | undefined> {
+    const ours = (await look.list(persistentVolumes)).filter(
       ({ spec }) => spec.claimRef?.name === claim.name && spec.claimRef.namespace === claim.namespace,
     );
     for (const { metadata, spec } of ours.filter((volume) => !released.has(volume.metadata.name))) {
@@ -53,14 +53,15 @@ export async function removeClaim(run: Run, claim: Ref): Promise<void> {
         .catch(unlessGone);
       released.add(metadata.name);
     }
-    const left = ours[0] ?? (await kube.list(longhornVolumes))?.find(({ metadata }) => handles.has(metadata.name));
+    const left =
+      ours[0] ?? (await look.listIfServed(longhornVolumes))?.find(({ metadata }) => handles.has(metadata.name));
     return left && `trial volume ${left.metadata.name} to be deleted`;
   }
 
   // Once before the claim goes, to learn the volume's handle. If that fails, the wait below makes up for it.
-  await volumeLeft().catch(() => undefined);
+  await volumeLeft(new Look(run.cluster)).catch(() => undefined);
   await remove(run, claims, claim);
-  await run.until(run.settings.timeouts.drain, volumeLeft);
+  await run.until(run.settings.timeouts.drain, volumeLeft, { confirm: true });
 }
 
 function unlessGone(error: unknown): void {
