@@ -1,8 +1,12 @@
 // The Pulumi program: one Roll, configured by the stack.
+import { setFlagsFromString } from "node:v8";
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { type RunRecord, runRecord } from "../components/record";
 import { Roll } from "./roll";
+
+// By default V8 lets the heap grow to four times what is live, which doubles the memory of a large preview.
+setFlagsFromString("--heap-growing-percent=50");
 
 const roll = new Roll("roll");
 

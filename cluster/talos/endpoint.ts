@@ -97,7 +97,7 @@ export class Endpoint {
       }
     } finally {
       signal?.removeEventListener("abort", cancel);
-      cancel();
+      if (!isOver) cancel();
     }
     if (failure) throw callFailure(failure, this.context.origin);
   }

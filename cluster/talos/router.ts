@@ -122,7 +122,8 @@ export class Router {
     }).finally(() => {
       clearTimeout(headStart);
       clearTimeout(deadline);
-      over.abort();
+      // The default reason would cost a stack trace for each call.
+      over.abort("settled");
     });
   }
 

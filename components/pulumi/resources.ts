@@ -31,12 +31,24 @@ export class StepResource extends pulumi.dynamic.Resource {
   static async register(step: string, name: string, args: StepArgs, opts: StepOptions): Promise<StepResource> {
     // As a plain string. The Output would make the step depend on its parent, which is waiting for the step.
     const row = await known(pulumi.createUrn(name, `pulumi-nodejs:dynamic/paceline:${step}`, opts.parent));
-    return new StepResource(stepProvider, name, { ...args, step, row, result: undefined }, opts, "paceline", step);
+    const inputs = { ...args, step, row, result: undefined };
+    return withoutStackTraces(() => new StepResource(stepProvider, name, inputs, opts, "paceline", step));
   }
 
   /** Never settles in a preview. */
   async outcome(): Promise<StepResult> {
     return stepResult.parse(await known(this.result));
+  }
+}
+
+/** Pulumi's SDK formats and keeps some forty traces for each resource, only to debug leaked promises. */
+function withoutStackTraces<Result>(construct: () => Result): Result {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return construct();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 
