@@ -13,7 +13,15 @@ import { type Gate, phase } from "./gate";
 import { serviceGates } from "./services";
 import { storesGate } from "./stores";
 
-export const builtInGates: Gate[] = [access, ...coreGates, flatcar, storesGate, ...dataGates, ...serviceGates, ...customGates];
+export const builtInGates: Gate[] = [
+  access,
+  ...coreGates,
+  flatcar,
+  storesGate,
+  ...dataGates,
+  ...serviceGates,
+  ...customGates,
+];
 
 const off = z
   .string({ error: "give the reason for turning this gate off; it goes in the record" })

@@ -42,8 +42,8 @@ export class Roll extends pulumi.ComponentResource {
     const result = pulumi.unsecret(config.apply((given) => this.perform(name, given)));
     const isPlanned = (done: Result): boolean => pulumi.runtime.isDryRun() && done.status === "succeeded" && !done.runs;
     this.status = result.status;
-    this.blockers = result.blockers;
-    // A preview prints the table itself, which reads better than the output's JSON.
+    // A preview prints these two itself, which reads better than the outputs' JSON.
+    this.blockers = pulumi.runtime.isDryRun() ? unknownInPreview() : result.blockers;
     this.stateBoundary = pulumi.runtime.isDryRun() ? unknownInPreview() : result.apply((done) => done.stateBoundary);
     this.runs = result.apply((done) =>
       isPlanned(done) ? unknownInPreview<Result["runs"]>() : pulumi.output(done.runs),
