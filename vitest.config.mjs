@@ -5,10 +5,12 @@ const withLab = { fileParallelism: false, testTimeout: 300_000, hookTimeout: 300
 
 export default defineConfig({
   test: {
+    maxWorkers: "100%",
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 120_000 } },
       { test: { name: "lab", include: ["test/rolls/**/*.test.ts"], ...withLab } },
       { test: { name: "extended", include: ["test/extended/**/*.test.ts"], ...withLab } },
+      { test: { name: "long", include: ["test/long/**/*.test.ts"], ...withLab } },
     ],
   },
 });

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import type { ShellResult } from "../record";
 import type { ShellStep } from "../step";
@@ -6,6 +7,11 @@ import { known, type StepArgs, StepResource, unknownInPreview } from "./resource
 import { runShell } from "./shell";
 
 const SKIPPED = "this step was skipped, so the roll cannot go on. Use paceline:nodes in place of --target.";
+
+/** A terminal gets a frame every 16 ms, and Pulumi shuffles the rows that are new in one frame. */
+const ROW_GAP_MS = 25;
+/** No terminal shows more at once, and a large preview should not be slowed. */
+const ROWS_KEPT_APART = 80;
 
 /**
  * Registers rows one after another. A preview registers them all. An update waits for each, so that the caller can
@@ -24,6 +30,7 @@ export class Sequence {
    */
   private readonly latest = new Map<pulumi.Resource, pulumi.Resource>();
   private commands: pulumi.Output<ShellResult>[] = [];
+  private rows = 0;
 
   constructor(private readonly roll: string) {}
 
@@ -88,5 +95,6 @@ export class Sequence {
     this.latest.set(parent, row);
     // Pulumi lists rows in the order in which they reach it.
     await known(row.urn);
+    if (pulumi.runtime.isDryRun() && ++this.rows <= ROWS_KEPT_APART) await sleep(ROW_GAP_MS);
   }
 }
