@@ -122,9 +122,11 @@ export const faults: Record<string, Fault> = {
 
   async "etcd-member-stops"(trial) {
     trial.aimAt(["cp-2", "cp-3"]);
-    const { up } = await trial.startUntil(["Preflight"]);
-    await trial.lab.context.etcd.stop("cp-1", "SIGTERM");
-    await endsOr(up, 3000);
+    const up = trial.start();
+    // Any earlier, and the nodes gate would see the stopped service and stand in for the etcd gate.
+    await up.waitForOutput(/paceline:Preflight roll-cp-\d (created|updated)/);
+    await trial.lab.context.etcd.stop("cp-1", "SIGKILL");
+    await endsOr(up, 6000);
     await trial.lab.context.etcd.start("cp-1");
     await up.done;
   },
