@@ -1,8 +1,8 @@
 // The API endpoint that clients are given. It stands for a VIP or load balancer, sees every call, and can misbehave.
 import { EventEmitter } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { Agent, createServer, request, type Server } from "node:https";
-import type { Socket } from "node:net";
+import { Agent, createServer, request } from "node:https";
+import { createServer as createListener, type Server } from "node:net";
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import type { z } from "zod";
@@ -48,11 +48,13 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
       plain: new Agent({ keepAlive: true, ca }),
     };
     const tls = { ca, cert: pki.server.cert, key: pki.server.key, requestCert: true, rejectUnauthorized: false };
-    this.server = createServer({ ...tls, keepAliveTimeout: 0 }, (call, response) => this.serve(call, response));
-    this.server.on("upgrade", (call, socket, head) => this.tunnel(call, socket, head));
-    this.server.on("connection", (socket: Socket) => {
+    const https = createServer({ ...tls, keepAliveTimeout: 0 }, (call, response) => this.serve(call, response));
+    https.on("upgrade", (call, socket, head) => this.tunnel(call, socket, head));
+    // Not the HTTPS server itself, whose `close` can throw on a connection that was cut in mid-request.
+    this.server = createListener({ noDelay: true }, (socket) => {
       this.sockets.add(socket);
       socket.on("close", () => this.sockets.delete(socket));
+      https.emit("connection", socket);
     });
     life.signal.addEventListener("abort", () => {
       this.setAbsent("stopped", true);
