@@ -98,7 +98,9 @@ function judgeLastReplica(
   if (destroysData(turn) && elsewhere.size === 0) {
     if (!nodesOf(view.replicas).has(node)) return undefined;
     const fix = "Give it a replica elsewhere. If the data is lost already, delete the volume or restore it.";
-    return { verdict: "block", found: `would lose its only data with ${node}`, fix };
+    // Just after a volume has moved, its new engine has yet to vouch for the other replicas.
+    const mayBeVouchedFor = isAttached && view.replicas.some((r) => r.spec.nodeID !== node && isHealthyReplica(r));
+    return { verdict: mayBeVouchedFor ? holdUp(turn) : "block", found: `would lose its only data with ${node}`, fix };
   }
   // A replica that is out of use already is not lost by a reboot, unless the node's return is about to revive it.
   const isInDoubt = isAttached && view.replicas.some((r) => r.spec.nodeID === node && isHealthyReplica(r));

@@ -90,6 +90,7 @@ describe("the last replica", () => rows([
   ["a rebuild of the node, declared or not", db(["w-1"], "w-1"), { ...next, ...declared(), operation: "rebuild" }, /^block w-1: .* would lose its only data/],
   ["a rebuild of a node that only uses the volume", db(["w-2"], "w-1", failed("w-2")), { ...next, operation: "rebuild" }, NOT_STARTED],
   ["a replacement, declared or not", db(["w-1"], undefined, off("w-1")), { ...resumed, ...declared(), operation: "replace" }, /^block w-1: .* would lose its only data/, DETACHED],
+  ["a replacement whose volume has only just moved", db(ALL, "w-2", off("w-1"), failed("w-1"), engineDown), { ...resumed, operation: "replace" }, /^wait w-1: .* only data/, /engine is not reporting/],
   ["a replacement with replicas elsewhere", db(ALL, "w-2", off("w-1"), failed("w-1")), { ...resumed, operation: "replace" }, NEVER],
 ]));
 
