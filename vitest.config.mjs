@@ -11,6 +11,7 @@ export default defineConfig({
       { test: { name: "lab", include: ["test/rolls/**/*.test.ts"], ...withLab } },
       { test: { name: "extended", include: ["test/extended/**/*.test.ts"], ...withLab } },
       { test: { name: "long", include: ["test/long/**/*.test.ts"], ...withLab } },
+      { test: { name: "upstream", include: ["test/upstream/**/*.test.ts"], ...withLab } },
     ],
   },
 });

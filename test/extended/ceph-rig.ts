@@ -5,7 +5,8 @@ import { once } from "node:events";
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { freePorts, Processes } from "../lab/processes";
+import { reservePort } from "../lab/ports";
+import { Processes } from "../lab/processes";
 import { onPath } from "../lab/tools";
 
 export const hasCeph = ["ceph", "ceph-mon", "ceph-mgr", "ceph-osd", "monmaptool"].every(onPath);
@@ -70,7 +71,7 @@ export class CephRig {
   async create() {
     const { directory } = this;
     const [fsid, map] = [randomUUID(), join(directory, "monmap")];
-    const addresses = (await freePorts("127.0.0.1", MONS.length)).map((port) => `[v2:127.0.0.1:${port}]`);
+    const addresses = await Promise.all(MONS.map(async () => `[v2:127.0.0.1:${await reservePort("127.0.0.1")}]`));
     writeFileSync(join(directory, "ceph.conf"), settings(directory, fsid, addresses));
     for (const name of ["mgr.x", "osd.0", "osd.1", "osd.2"]) mkdirSync(join(directory, name));
     await this.must(

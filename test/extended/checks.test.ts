@@ -2,12 +2,12 @@
 import { expect, it } from "vitest";
 import { readDiskLatency } from "../../cluster/etcd-metrics";
 import { withLab } from "../lab";
-import { freePorts } from "../lab/processes";
+import { reservePort } from "../lab/ports";
 
 const flag = (name, on, labels) => ({ apiVersion: "v1", kind: "ConfigMap", metadata: { name, labels }, data: { on } });
 
 it("judges the operator's checks on a real API server, and the latency of a real etcd", async () => {
-  const [port] = await freePorts("127.0.1.11", 1);
+  const port = await reservePort("127.0.1.11");
   const flags = { apiVersion: "v1", kind: "ConfigMap", namespace: "default", expr: 'object.data.on == "yes"' };
   const inSet = (...values) => ({ matchExpressions: [{ key: "tier", operator: "In", values }] });
   const list = [

@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { idleControlPlane, UP, worker } from "../drive";
-import { type Lab, withLab } from "../lab";
+import { withLab } from "../lab";
 import { writeFiles } from "../lab/files";
 
 const root = mkdtempSync(join(tmpdir(), "paceline-install-"));
@@ -55,14 +55,6 @@ async function install(cwd: string, ...args: string[]): Promise<void> {
   await execa({ cwd })`npm install --prefer-offline --no-audit --no-fund ${args}`;
 }
 
-/** The lab's stand-in starts the checkout's SDK. Pulumi's own script starts the project's. */
-function useProjectSdk(lab: Lab): void {
-  const plugins = join(lab.env.PULUMI_HOME, "plugins");
-  const script = `#!/bin/sh\nnode "$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')" "$@"\n`;
-  for (const name of readdirSync(plugins).filter((plugin) => plugin.startsWith("resource-pulumi-nodejs")))
-    writeFileSync(join(plugins, name, "pulumi-resource-pulumi-nodejs"), script);
-}
-
 beforeAll(async () => {
   const [tarball, url] = [await pack(), await publishInGit()];
   await Promise.all([install(fromTarball, "--ignore-scripts", tarball), install(fromGit, url)]);
@@ -83,7 +75,6 @@ test.concurrent.each([
 
 test("each install rolls a node, and the second takes over the stack of the first", () =>
   withLab({ nodes: [idleControlPlane(), worker("w-1"), worker("w-2")] }, async (lab) => {
-    useProjectSdk(lab);
     async function run(cwd: string, command: string, args: string[], exitCode = 0): Promise<string> {
       const result = await lab.run(command, args, { cwd, env: { PWD: cwd } });
       expect(Math.sign(result.exitCode), result.output).toBe(exitCode);

@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { startLab } from "../lab";
-import { listen } from "../lab/processes";
+import { listen } from "../lab/ports";
 import { crash } from "../lab/services/crash";
 import { lacksMonitoring } from "../lab/services/monitoring";
 

@@ -19,7 +19,8 @@ import { Containers } from "./node/containers";
 import { serveNodeControl } from "./node/control";
 import { superviseNodes } from "./node/kubelet";
 import { Machine } from "./node/machine";
-import { freePorts, Processes } from "./processes";
+import { reservePort } from "./ports";
+import { Processes } from "./processes";
 import { Project } from "./pulumi/project";
 import { type LabEvent, Referee, type Report } from "./referee";
 import { addonKeys, addonPath, loadScenario, type Scenario } from "./scenario";
@@ -73,7 +74,7 @@ export async function startLab(source: string | object): Promise<Lab> {
 
   try {
     const { context, project } = await assemble({ scenario, bin, directory, life, processes });
-    await bringUp(context, addons);
+    await processes.whileStarting(() => bringUp(context, addons));
     return handles(context, project, addons, stop);
   } catch (error) {
     await stop();
@@ -93,7 +94,7 @@ export async function withLab<Result>(source: string | object, use: (lab: Lab) =
 async function assemble(base: Pick<LabContext, "scenario" | "bin" | "directory" | "life" | "processes">) {
   const { scenario, directory, life } = base;
   const pki = await createPki(join(directory, "pki"));
-  const [port] = await freePorts("127.0.2.2", 1);
+  const port = await reservePort("127.0.2.2");
   const kube = new Kube(`https://127.0.2.2:${port}`, pki, life);
   const watches = new Map<string, unknown>();
   const watch = <Kind>(path: string) => {

@@ -1,13 +1,14 @@
 import { type ChildProcess, spawn, type SpawnOptions } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, mkdirSync, openSync, readFileSync } from "node:fs";
-import { type AddressInfo, createServer, type Server } from "node:net";
 import { join } from "node:path";
+import { suppliedProgram } from "./supplied";
 
 /** Starts the lab's processes. The reaper ends them, and their descendants, however the lab itself ends. */
 export class Processes {
   private readonly reaper: ChildProcess;
   private readonly reaped: Promise<unknown>;
+  private onServerExit?: (error: Error) => void;
 
   constructor(private readonly directory: string) {
     mkdirSync(join(directory, "logs"));
@@ -33,12 +34,19 @@ export class Processes {
   daemon(name: string, command: string, args: string[]): ChildProcess {
     const log = openSync(this.logPath(name), "a");
     // Collecting garbage less often makes Go programs start sooner.
-    const child = this.spawn(command, args, {
+    const child = this.spawn(suppliedProgram(command) ?? command, args, {
       stdio: ["ignore", log, log],
       env: { PATH: process.env.PATH, GOGC: "300" },
     });
     closeSync(log);
+    child.once("exit", () => this.onServerExit?.(new Error(`${name} will not start:\n${this.logTail(name)}`)));
     return child;
+  }
+
+  /** Fails at once, naming the server, if one exits meanwhile. Otherwise whatever waits for it would only time out. */
+  async whileStarting(start: () => Promise<void>): Promise<void> {
+    const exit = new Promise((_, reject) => (this.onServerExit = reject));
+    await Promise.race([start(), exit]).finally(() => (this.onServerExit = undefined));
   }
 
   logTail(name: string): string {
@@ -57,16 +65,4 @@ export class Processes {
   private tell(line: string): void {
     if (!this.reaper.stdin!.writableEnded) this.reaper.stdin!.write(`${line}\n`);
   }
-}
-
-export async function listen(server: Server, address: string, port = 0): Promise<number> {
-  await once(server.listen(port, address), "listening");
-  return (server.address() as AddressInfo).port;
-}
-
-export async function freePorts(address: string, count: number): Promise<number[]> {
-  const servers = Array.from({ length: count }, () => createServer());
-  const ports = await Promise.all(servers.map((server) => listen(server, address)));
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
 }

@@ -1,18 +1,28 @@
 // The real programs that the lab runs, pinned and kept in a cache.
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { promisify } from "node:util";
+import { announcePlugin, announceProgram, announceScript, suppliedProgram, suppliedPrograms } from "./supplied";
 
 const CLUSTER_PACKAGES = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16", "talosctl=1.12.6"];
 const PULUMI_PACKAGE = "pulumi-core=3.125.0";
 const CLUSTER_PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "talosctl"];
+/** The engine looks for these on PATH, and for resource plugins in its own folder. */
+export const [LANGUAGE_HOST, DYNAMIC_PROVIDER] = ["pulumi-language-nodejs", "pulumi-resource-pulumi-nodejs"];
+export const RESOURCE_PLUGINS = ["command", "kubernetes"];
 
+export { suppliedProgram };
 export const cacheDirectory = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "paceline");
 
+/** LAB_PROGRAMS comes before PATH. */
 export function onPath(program: string): string | undefined {
+  return suppliedProgram(program) ?? installed(program);
+}
+
+function installed(program: string): string | undefined {
   return (process.env.PATH ?? "")
     .split(delimiter)
     .map((folder) => join(folder, program))
@@ -20,25 +30,47 @@ export function onPath(program: string): string | undefined {
 }
 
 /** An ordinary Pulumi install has its language hosts beside the engine. conda-forge's build is the engine alone. */
-export function hasOrdinaryPulumi(): boolean {
+function hasOrdinaryPulumi(): boolean {
   const pulumi = onPath("pulumi");
-  return pulumi !== undefined && existsSync(join(dirname(realpathSync(pulumi)), "pulumi-language-nodejs"));
+  return pulumi !== undefined && existsSync(join(dirname(realpathSync(pulumi)), LANGUAGE_HOST));
 }
 
 /** Installs what is missing. With `bin` first on PATH, every program that the lab needs is found. */
 export async function labTools(): Promise<{ bin: string }> {
+  const pinned = await pinnedPrograms();
+  return { bin: process.env.LAB_PROGRAMS ? await withSupplied(pinned) : pinned };
+}
+
+/** Prints the version of each program that every lab uses. */
+async function withSupplied(pinned: string): Promise<string> {
+  const programs = new Map(readdirSync(pinned).map((name) => [name, join(pinned, name)]));
+  const supplied = suppliedPrograms();
+  for (const [name, path] of supplied) programs.set(name, path);
+
+  for (const name of ["pulumi", ...CLUSTER_PROGRAMS]) announceProgram(programs.get(name) ?? installed(name)!);
+  for (const name of ["node", "etcdctl", "kubeadm", LANGUAGE_HOST]) suppliedProgram(name);
+  if (supplied.has(DYNAMIC_PROVIDER)) announceScript(supplied.get(DYNAMIC_PROVIDER)!);
+  for (const name of RESOURCE_PLUGINS.map((plugin) => `pulumi-resource-${plugin}`)) {
+    if (supplied.has(name)) await announcePlugin(supplied.get(name)!);
+    // The engine warns of a plugin that it finds on PATH.
+    programs.delete(name);
+  }
+  return linkFolder(programs);
+}
+
+async function pinnedPrograms(): Promise<string> {
   const packages = hasOrdinaryPulumi() ? CLUSTER_PACKAGES : [...CLUSTER_PACKAGES, PULUMI_PACKAGE];
-  const link = join(cacheDirectory, `tools-${createHash("sha256").update(packages.join()).digest("hex").slice(0, 12)}`);
+  const link = join(cacheDirectory, `tools-${digest(packages)}`);
   const bin = join(link, "bin");
-  if (existsSync(bin)) return { bin };
+  if (existsSync(bin)) return bin;
 
   const installer = ["micromamba", "mamba", "conda"].map(onPath).find(Boolean);
   if (installer) {
     await install(installer, packages, link);
-    return { bin };
+    return bin;
   }
   const missing = [...CLUSTER_PROGRAMS, "pulumi"].filter((program) => !onPath(program));
-  if (missing.length === 0) return { bin: linkProgramsOnPath() };
+  if (missing.length === 0) return linkFolder(new Map(CLUSTER_PROGRAMS.map((name) => [name, onPath(name)!])));
   throw new Error(
     `The lab needs ${missing.join(", ")}. Put them on PATH, or install micromamba ` +
       `(https://mamba.readthedocs.io), mamba or conda, and the lab will fetch ${packages.join(", ")} from conda-forge.`,
@@ -62,13 +94,20 @@ async function install(installer: string, packages: string[], link: string): Pro
   }
 }
 
-function linkProgramsOnPath(): string {
-  const bin = join(cacheDirectory, "tools-on-path");
+/** Named after what it holds, so that labs which start together can share it. */
+function linkFolder(programs: Map<string, string>): string {
+  const bin = join(cacheDirectory, `links-${digest([...programs.values()])}`);
   mkdirSync(bin, { recursive: true });
-  for (const program of CLUSTER_PROGRAMS) {
-    const [found, link] = [realpathSync(onPath(program)!), join(bin, program)];
-    rmSync(link, { force: true });
-    symlinkSync(found, link);
+  for (const [name, path] of programs) {
+    try {
+      symlinkSync(path, join(bin, name));
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+    }
   }
   return bin;
+}
+
+function digest(words: string[]): string {
+  return createHash("sha256").update(words.join()).digest("hex").slice(0, 12);
 }

@@ -10,7 +10,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { type Lab, startLab } from "../lab";
 import { isReady } from "../lab/cluster/watch";
 import { nodes, pod } from "../lab/manifests";
-import { listen } from "../lab/processes";
+import { listen } from "../lab/ports";
 
 const PROGRAM = `
 const { local } = require("@pulumi/command");

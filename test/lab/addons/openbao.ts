@@ -8,7 +8,7 @@ import { validate } from "../../../cluster/files";
 import { listOf } from "../../../cluster/values";
 import type { Manifest } from "../cluster/kube";
 import type { LabContext, Pod, RunningAddon } from "../context";
-import { listen } from "../processes";
+import { listen } from "../ports";
 import { initOutput, type Keys, newKeys, OpenBaoServer } from "../services/openbao-server";
 
 const PORT = 8200;

@@ -36,11 +36,10 @@ export async function startControlPlane(lab: LabContext, etcdUrl: string): Promi
     const args = Object.entries({ profiling: false, ...flags }).map(([flag, value]) => `--${flag}=${value}`);
     const child = processes.daemon(program, join(lab.bin, program), args);
     child.once("exit", () => void life.background(() => Promise.reject(new Error(`${program} has exited.`))));
-    return child;
   };
 
   const { hostname, port } = new URL(kube.url);
-  const server = run("kube-apiserver", {
+  run("kube-apiserver", {
     "etcd-servers": etcdUrl,
     "bind-address": hostname,
     "advertise-address": hostname,
@@ -66,11 +65,7 @@ export async function startControlPlane(lab: LabContext, etcdUrl: string): Promi
     "feature-gates": "TranslateStreamCloseWebsocketRequests=false",
     "enable-priority-and-fairness": false,
   });
-  await life.until("the API server", async () => {
-    if (server.exitCode !== null)
-      throw new Error(`The API server did not start:\n${processes.logTail("kube-apiserver")}`);
-    return (await kube.call("GET", "/readyz")).status === 200;
-  });
+  await life.until("the API server", async () => (await kube.call("GET", "/readyz")).status === 200);
 
   const client = {
     kubeconfig: file("controllers.kubeconfig", kubeconfig(kube.url, pki)),

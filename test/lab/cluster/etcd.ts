@@ -5,7 +5,8 @@ import { rmSync } from "node:fs";
 import { connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import type { Lifetime } from "../lifetime";
-import { freePorts, listen, type Processes } from "../processes";
+import { listen, reservePort } from "../ports";
+import type { Processes } from "../processes";
 import type { Scenario } from "../scenario";
 
 interface Member {
@@ -42,12 +43,12 @@ export class Etcd {
   constructor(private readonly lab: Setting) {}
 
   async declare(name: string, address: string): Promise<void> {
-    const [clientUrl, peerUrl] = (await freePorts(address, 2)).map((port) => `http://${address}:${port}`);
+    const url = async () => `http://${address}:${await reservePort(address)}`;
     this.members.set(name, {
       name,
       address,
-      clientUrl: clientUrl!,
-      peerUrl: peerUrl!,
+      clientUrl: await url(),
+      peerUrl: await url(),
       bootstrap: [],
       links: new Set(),
     });

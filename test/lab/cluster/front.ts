@@ -7,7 +7,7 @@ import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import type { z } from "zod";
 import type { Lifetime } from "../lifetime";
-import { listen } from "../processes";
+import { listen, reservePort } from "../ports";
 import { apiFault } from "../scenario";
 import type { Pki } from "./pki";
 
@@ -67,7 +67,7 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
   }
 
   async start(): Promise<void> {
-    this.port = await listen(this.server, ADDRESS);
+    this.port = await listen(this.server, ADDRESS, await reservePort(ADDRESS));
   }
 
   /** Cuts every connection and refuses new ones, for a time or until `restore`. */

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { quote } from "shlex";
 import type { LabContext } from "../context";
 import type { Host, OperatingSystems } from "../host";
-import { freePorts } from "../processes";
+import { reservePort } from "../ports";
 import { onPath } from "../tools";
 import { etcdPod, execInEtcd } from "./etcd-pod";
 import { FlatcarNode } from "./node";
@@ -24,7 +24,7 @@ export interface FlatcarNodes extends OperatingSystems {
 export default async function startFlatcar(hosts: Host[], directory: string, lab?: LabContext): Promise<FlatcarNodes> {
   const ssh = onPath("ssh");
   if (!ssh) throw new Error("A Flatcar lab needs OpenSSH's ssh on PATH.");
-  const [port] = (await freePorts(hosts[0]!.address, 1)) as [number];
+  const port = await reservePort(...hosts.map(({ address }) => address));
   const userKey = newKey();
   const nodes = hosts.map((host) => new FlatcarNode(host, port, userKey, lab));
   const [config, knownHosts, key, bin] = ["config", "known_hosts", "id_ecdsa", "bin"].map((name) =>

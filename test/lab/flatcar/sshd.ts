@@ -1,7 +1,7 @@
 // A node's SSH server.
 import { createServer, type Server, type Socket } from "node:net";
 import ssh2 from "ssh2";
-import { listen } from "../processes";
+import { listen } from "../ports";
 import type { FlatcarNode } from "./node";
 import { startShell } from "./shell";
 

@@ -5,7 +5,7 @@ import { connect } from "node:net";
 import { type WebSocket, WebSocketServer } from "ws";
 import type { LabContext, Pod } from "../context";
 import type { Lifetime } from "../lifetime";
-import { listen } from "../processes";
+import { listen } from "../ports";
 
 const [STDIN, STDOUT, STDERR, STATUS, CLOSE] = [0, 1, 2, 3, 255];
 const NORMAL_CLOSURE = 1000;

@@ -8,7 +8,8 @@ import { kubeconfig } from "../cluster/pki";
 import type { LabContext } from "../context";
 import { writeFiles } from "../files";
 import { declaredOutages, type Outages } from "../referee";
-import { cacheDirectory, hasOrdinaryPulumi } from "../tools";
+import { suppliedProgram, suppliedPrograms } from "../supplied";
+import { cacheDirectory, DYNAMIC_PROVIDER, LANGUAGE_HOST, RESOURCE_PLUGINS } from "../tools";
 
 const CHECKOUT = resolve(__dirname, "../../..");
 const [PROJECT, STACK, MAIN] = ["paceline", "lab", "dist/stacks/program.js"];
@@ -16,7 +17,7 @@ const QUICK_START = join(__dirname, "quick-start.cjs");
 const SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d";
 
 const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
-const node = (script: string) => `${quote(process.execPath)} ${quote(script)} "$@"`;
+const node = (script: string) => `${quote(suppliedProgram("node") ?? process.execPath)} ${quote(script)} "$@"`;
 
 function writeScript(path: string, line: string): void {
   mkdirSync(dirname(path), { recursive: true });
@@ -107,28 +108,21 @@ export class Project {
   /** Stand-ins go where the engine keeps downloaded plugins, and only for those that are missing. */
   private supplyPlugins(): void {
     const plugins = join(this.home, "plugins");
-    if (!hasOrdinaryPulumi()) {
-      const host = join(__dirname, "language-host.mjs");
-      writeScript(join(plugins, "language-nodejs-v3.125.0/pulumi-language-nodejs"), `exec ${node(host)}`);
-      // The official script does not `exec` either, which decides what a signal reaches.
-      const provider = join(CHECKOUT, "node_modules/@pulumi/pulumi/cmd/dynamic-provider");
-      writeScript(
-        join(plugins, "resource-pulumi-nodejs-v3.125.0/pulumi-resource-pulumi-nodejs"),
-        `${node(provider)}\nexit $?`,
-      );
-    }
-    for (const name of ["command", "kubernetes"]) {
+    // The engine prefers those on PATH or beside itself, where there are any.
+    const host = join(__dirname, "language-host.mjs");
+    writeScript(join(plugins, "language-nodejs-v3.125.0", LANGUAGE_HOST), `exec ${node(host)}`);
+    // As the official script does, it starts the project's SDK, and does not `exec`, which decides what a signal reaches.
+    const provider = `"$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')"`;
+    writeScript(join(plugins, "resource-pulumi-nodejs-v3.125.0", DYNAMIC_PROVIDER), `node ${provider} "$@"\nexit $?`);
+    for (const name of RESOURCE_PLUGINS) {
       const manifest = readFileSync(join(CHECKOUT, "node_modules/@pulumi", name, "package.json"), "utf8");
       const { version } = JSON.parse(manifest) as { version: string };
       const folder = `resource-${name}-v${version}`;
-      const real = join(
-        process.env.PULUMI_HOME ?? join(homedir(), ".pulumi"),
-        "plugins",
-        folder,
-        `pulumi-resource-${name}`,
-      );
+      const program = `pulumi-resource-${name}`;
+      const downloaded = join(process.env.PULUMI_HOME ?? join(homedir(), ".pulumi"), "plugins", folder, program);
+      const real = suppliedPrograms().get(program) ?? downloaded;
       const line = existsSync(real) ? `${quote(real)} "$@"` : node(join(__dirname, `${name}-provider.mjs`));
-      writeScript(join(plugins, folder, `pulumi-resource-${name}`), `exec ${line}`);
+      writeScript(join(plugins, folder, program), `exec ${line}`);
     }
   }
 

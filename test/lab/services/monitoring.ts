@@ -1,17 +1,18 @@
 // Debian's Alertmanager and Prometheus, on loopback.
-import { type ChildProcess, spawnSync } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pRetry from "p-retry";
 import { stringify } from "yaml";
-import { freePorts } from "../processes";
+import { reservePort } from "../ports";
+import { onPath } from "../tools";
 
 const [ALERTMANAGER, PROMETHEUS] = ["prometheus-alertmanager", "prometheus"];
 
 /** Whether tests that need the two programs must be skipped. In CI their absence is a failure. */
 export function lacksMonitoring(): boolean {
-  const missing = [ALERTMANAGER, PROMETHEUS].filter((program) => spawnSync(program, ["--version"]).status !== 0);
+  const missing = [ALERTMANAGER, PROMETHEUS].filter((program) => !onPath(program));
   if (missing.length === 0) return false;
   const advice = `apt-get install --no-install-recommends ${missing.join(" ")}`;
   if (process.env.CI) throw new Error(`Programs are missing: ${advice}`);
@@ -30,7 +31,7 @@ export interface Silence {
 }
 
 async function serve(launch: Launch, program: string, address: string, args: string[]) {
-  const child = launch(program, program, [`--web.listen-address=${address}`, ...args]);
+  const child = launch(program, onPath(program) ?? program, [`--web.listen-address=${address}`, ...args]);
   const ended = once(child, "exit");
   const stop = async () => void (child.kill("SIGKILL"), await ended);
   const ready = async () => {
@@ -44,7 +45,7 @@ async function serve(launch: Launch, program: string, address: string, args: str
 }
 
 async function freeAddress(): Promise<string> {
-  return `127.0.0.1:${(await freePorts("127.0.0.1", 1))[0]}`;
+  return `127.0.0.1:${await reservePort("127.0.0.1")}`;
 }
 
 export async function startAlertmanager(launch: Launch, directory: string) {

@@ -1,10 +1,9 @@
 // Simulated Talos nodes. spec.ts lists the keys and faults that a scenario can give one.
-import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import type { LabContext } from "../context";
 import type { Host, OperatingSystems, StartOperatingSystems } from "../host";
+import { reservePort } from "../ports";
 import { Apid } from "./apid";
 import { TalosNode } from "./node";
 import { Authority } from "./pki";
@@ -25,16 +24,8 @@ export interface TalosNodes extends OperatingSystems {
   reinstall(name: string, version?: string): Promise<void>;
 }
 
-export async function freePort(address: string): Promise<number> {
-  const server = createServer().listen(0, address);
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
-
 export const startTalos = (async (hosts: Host[], directory: string, lab?: LabContext): Promise<TalosNodes> => {
-  const port = await freePort(hosts[0]!.address);
+  const port = await reservePort(...hosts.map(({ address }) => address));
   const authority = new Authority(join(directory, "talos-pki"));
   const registry = new Registry(hosts.map(({ spec }) => talosSpec.parse(spec)));
   const nodes = hosts.map((host) => new TalosNode(host, registry, lab?.scenario.kubernetes ?? "v1.34.3"));

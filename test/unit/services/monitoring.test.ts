@@ -9,7 +9,7 @@ import { silences } from "../../../components/chores/silences";
 import { alertsGate } from "../../../gates/services/alerts";
 import { CEPH_ALERTS, NODE_ALERTS } from "../../../gates/services/silence-plan";
 import { silencesGate } from "../../../gates/services/silences";
-import { freePorts } from "../../lab/processes";
+import { reservePort } from "../../lab/ports";
 import {
   firingRule,
   lacksMonitoring,
@@ -24,7 +24,7 @@ const SOON = { timeout: 20_000, interval: 100 };
 const notReady = (node) => ({ alertname: "KubeNodeNotReady", node });
 const rook = (type, node) => pod("rook-ceph", `${type}-${node}`, node, { labels: { app: `rook-ceph-${type}` } });
 const named = (value, more = {}) => ({ matchers: [{ name: "alertname", matchType: "=~", value }], ...more });
-const nowhere = async () => `http://me:opensesame@127.0.0.1:${(await freePorts("127.0.0.1", 1))[0]}`;
+const nowhere = async () => `http://me:opensesame@127.0.0.1:${await reservePort("127.0.0.1")}`;
 
 describe.skipIf(lacksMonitoring())("with real monitoring", () => {
   let directory, alertmanager, prometheus, monitoring;

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { freePort } from "../../lab/talos";
+import { reservePort } from "../../lab/ports";
 import { labTools } from "../../lab/tools";
 import {
   BOOT0004,
@@ -33,7 +33,7 @@ async function withTalosctl(specs: Parameters<typeof startNodes>[0]) {
 }
 
 async function startEtcd() {
-  const [client, peer] = (await Promise.all([freePort("127.0.0.1"), freePort("127.0.0.1")])).map(
+  const [client, peer] = (await Promise.all([reservePort("127.0.0.1"), reservePort("127.0.0.1")])).map(
     (port) => `http://127.0.0.1:${port}`,
   ) as [string, string];
   const urls = [`--listen-client-urls=${client}`, `--advertise-client-urls=${client}`, `--listen-peer-urls=${peer}`];
@@ -134,7 +134,7 @@ test("the client and talosctl agree about a real etcd", async () => {
 
   // A learner that never starts makes two members, which Talos will not upgrade unless it is forced.
   await etcdCall("cluster/member/add", {
-    peerURLs: [`http://127.0.0.1:${await freePort("127.0.0.1")}`],
+    peerURLs: [`http://127.0.0.1:${await reservePort("127.0.0.1")}`],
     isLearner: true,
   });
   const refused = await machine("cp").install(target("v1.13.9"), installOptions());
