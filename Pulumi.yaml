@@ -4,4 +4,4 @@ runtime:
   name: nodejs
   options:
     typescript: false
-main: dist/stacks/program.js
+main: stacks/main.js

@@ -31,7 +31,7 @@ function installed(program: string): string | undefined {
 
 /** An ordinary Pulumi install has its language hosts beside the engine. conda-forge's build is the engine alone. */
 function hasOrdinaryPulumi(): boolean {
-  const pulumi = onPath("pulumi");
+  const pulumi = installed("pulumi");
   return pulumi !== undefined && existsSync(join(dirname(realpathSync(pulumi)), LANGUAGE_HOST));
 }
 

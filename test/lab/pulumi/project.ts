@@ -12,7 +12,7 @@ import { suppliedProgram, suppliedPrograms } from "../supplied";
 import { cacheDirectory, DYNAMIC_PROVIDER, LANGUAGE_HOST, RESOURCE_PLUGINS } from "../tools";
 
 const CHECKOUT = resolve(__dirname, "../../..");
-const [PROJECT, STACK, MAIN] = ["paceline", "lab", "dist/stacks/program.js"];
+const [PROJECT, STACK, MAIN] = ["paceline", "lab", "stacks/main.js"];
 const QUICK_START = join(__dirname, "quick-start.cjs");
 const SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d";
 
