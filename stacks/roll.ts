@@ -53,8 +53,10 @@ export class Roll extends pulumi.ComponentResource {
   protected override async initialize(): Promise<void> {
     // Pulumi calls this from inside `super()`, before the fields are set.
     await Promise.resolve();
-    if (pulumi.runtime.isDryRun()) return;
-    if ((await known(this.status)) !== "succeeded") await new Promise(() => undefined);
+    // What depends on the Roll depends on its rows, and a saved plan must list them all. Unlike `apply`, `isSecret`
+    // also settles for a value that the preview does not know.
+    if (pulumi.runtime.isDryRun()) await pulumi.isSecret(this.status);
+    else if ((await known(this.status)) !== "succeeded") await new Promise(() => undefined);
   }
 
   private async perform(name: string, given: Record<string, unknown>): Promise<Result> {

@@ -1,20 +1,25 @@
 // The Pulumi engine, as seen from the dynamic provider's process.
 import { once } from "node:events";
-import { createRequire } from "node:module";
 import { connect } from "node:net";
 import { Client, credentials } from "@grpc/grpc-js";
 import { LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import type { Supervisor } from "../active-run";
+import { onCancelCall } from "./cancel-hook";
 
 const HEARTBEAT_MS = 1_000;
+const NO_CANCEL_HOOK =
+  "with this version of @pulumi/pulumi, Paceline cannot hear Ctrl-C. The step in flight would run to its end, and a " +
+  "drained node could stay cordoned until the next `pulumi up`.";
 
 export class Engine implements Supervisor {
   /** The step in flight, on whose row messages appear. */
   urn = "";
-  isGone = false;
 
   private readonly stopped = new AbortController();
   readonly signal: AbortSignal = this.stopped.signal;
+  private readonly ended = new AbortController();
+  /** Aborts when nobody will ask for another step: the engine has died, or has told this process to end. */
+  readonly dismissal: AbortSignal = this.ended.signal;
   private readonly client: Client;
   private lastStatus = "";
   private sent: Promise<unknown> = Promise.resolve();
@@ -23,8 +28,16 @@ export class Engine implements Supervisor {
   constructor(private readonly address = process.argv.at(-1) ?? "") {
     this.client = new Client(address, credentials.createInsecure(), { "grpc.enable_http_proxy": 0 });
     const cancel = (): void => this.stopped.abort(new Error("cancelled by the operator"));
-    onCancelCall(cancel);
-    process.once("SIGINT", cancel).once("SIGTERM", cancel);
+    try {
+      onCancelCall(cancel);
+    } catch {
+      this.warn(NO_CANCEL_HOOK);
+    }
+    const dismiss = (): void => {
+      cancel();
+      this.ended.abort();
+    };
+    process.once("SIGINT", dismiss).once("SIGTERM", dismiss);
     // A killed engine leaves its provider running, and takes the far end of these pipes with it.
     for (const pipe of [process.stdout, process.stderr]) pipe.on("error", () => undefined);
     setInterval(() => void this.confirmAlive().catch(() => undefined), HEARTBEAT_MS).unref();
@@ -36,8 +49,8 @@ export class Engine implements Supervisor {
     try {
       await once(socket, "connect");
     } catch {
-      this.isGone = true;
       this.stopped.abort(new Error("the Pulumi engine has died"));
+      this.ended.abort();
       this.signal.throwIfAborted();
     } finally {
       socket.destroy();
@@ -72,20 +85,4 @@ export class Engine implements Supervisor {
       );
     this.sent = this.sent.then(() => new Promise<void>((done) => deliver(() => done())));
   }
-}
-
-/**
- * On Ctrl-C the engine calls the provider's Cancel, which the SDK answers without telling us. Once a provider is
- * configured that is the only call whose request is protobuf's Empty, so decoding one gives it away.
- */
-function onCancelCall(listener: () => void): void {
-  const requireAsHost = createRequire(process.argv[1] ?? __filename);
-  const { Empty } = requireAsHost("google-protobuf/google/protobuf/empty_pb") as {
-    Empty: { deserializeBinary: (bytes: Uint8Array) => unknown };
-  };
-  const decode = Empty.deserializeBinary;
-  Empty.deserializeBinary = (bytes) => {
-    listener();
-    return decode(bytes);
-  };
 }

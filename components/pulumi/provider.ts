@@ -5,6 +5,9 @@ import { runSpec } from "../spec";
 import { Engine } from "./engine";
 import { stepInputs, type StepResult } from "./protocol";
 
+/** Lets the reply to a step that has just ended reach the engine. */
+const LAST_REPLY_MS = 100;
+
 const conductors = new Map<string, Conductor>();
 let engine: Engine | undefined;
 let inFlight = 0;
@@ -51,17 +54,18 @@ function reply(result: Omit<StepResult, "at">): { result: string } {
 
 function startEngine(): Engine {
   const started = new Engine();
-  started.signal.addEventListener("abort", () => void windDown());
+  for (const signal of [started.signal, started.dismissal]) signal.addEventListener("abort", () => void windDown());
   return started;
 }
 
-/** A step in flight cleans up after itself. Between steps nobody else would, and nobody ends an orphaned provider. */
+/**
+ * A step in flight cleans up after itself. Between steps nobody else would. Then the process must end by itself: the
+ * engine waits five seconds for that at the end of every update, and nobody ends an orphan.
+ */
 async function windDown(): Promise<void> {
   if (inFlight > 0) return;
   inFlight += 1;
   for (const conductor of conductors.values()) await conductor.abandon();
   inFlight -= 1;
-  const exitIfOrphaned = (): void => void (engine?.isGone && inFlight === 0 && process.exit(1));
-  exitIfOrphaned();
-  setInterval(exitIfOrphaned, 1_000).unref();
+  if (engine?.dismissal.aborted) setTimeout(() => inFlight === 0 && process.exit(1), LAST_REPLY_MS);
 }

@@ -131,13 +131,15 @@ async function runSteps(
   const hasBegun = work.length > 0 && sequence.isGoing;
   const { beforeRun, afterRun } = hooksOf(settings);
   const forRun = { ...environment, PACELINE_NODES: work.map(({ node }) => node).join(" ") };
-  if (hasBegun && beforeRun) await sequence.shell(beforeRun, `${name}-beforeRun`, parent, forRun);
+  const hook = async (step: ShellStep | undefined, more = {}): Promise<void> => {
+    if (step && hasBegun) await sequence.shell(step, `${name}-${step.name}`, parent, { ...forRun, ...more });
+    else if (step && sequence.isGoing) await sequence.idleShell(`${name}-${step.name}`, parent);
+  };
+  await hook(beforeRun);
   for (const item of plan.work) {
     if (sequence.isGoing) await runNode(job, sequence, item, rowOf(item.node), environment);
   }
-  if (hasBegun && afterRun) {
-    await sequence.shell(afterRun, `${name}-afterRun`, parent, { ...forRun, PACELINE_STATUS: sequence.status });
-  }
+  await hook(afterRun, { PACELINE_STATUS: sequence.status });
   const finish = await sequence.step("Finish", name, parent, { due, reason: sequence.reason });
   if (finish && sequence.isGoing && deferred.length > 0) {
     await pulumi.log.info(`still to do, in a later run: ${deferred.join(", ")}`, parent);
@@ -165,6 +167,7 @@ async function runNode(
   };
   const shell = async (step: ShellStep | undefined, more = {}): Promise<void> => {
     if (step && due) await sequence.shell(step, `${name}-${step.name}`, row, { ...environment, ...more });
+    else if (step) await sequence.idleShell(`${name}-${step.name}`, row);
   };
 
   const { beforeNode, afterNode } = hooksOf(settings);

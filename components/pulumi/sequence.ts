@@ -4,9 +4,12 @@ import type { ShellResult } from "../record";
 import type { ShellStep } from "../step";
 import type { StepResult } from "./protocol";
 import { known, type StepArgs, StepResource, unknownInPreview } from "./resources";
-import { runShell } from "./shell";
+import { keepShell, runShell } from "./shell";
 
-const SKIPPED = "this step was skipped, so the roll cannot go on. Use paceline:nodes in place of --target.";
+// The program is not told which command runs it, and these look the same from here.
+const SKIPPED =
+  "this step was skipped, so the roll cannot go on. Use paceline:nodes in place of --target. " +
+  "For `pulumi refresh` or `destroy`, leave out --run-program and PULUMI_RUN_PROGRAM.";
 
 /** A terminal gets a frame every 16 ms, and Pulumi shuffles the rows that are new in one frame. */
 const ROW_GAP_MS = 25;
@@ -25,8 +28,8 @@ export class Sequence {
 
   private readonly startedAt = Date.now();
   /**
-   * The latest row under each parent. No row depends on one of another node: under `--target`, Pulumi carries a
-   * skipped row's old dependencies over without their parents, and then refuses its own state.
+   * The latest row under each parent. No row depends on one of another node: under `--target`, Pulumi before 3.131
+   * carries a skipped row's old dependencies over without their parents, and then refuses its own state.
    */
   private readonly latest = new Map<pulumi.Resource, pulumi.Resource>();
   private commands: pulumi.Output<ShellResult>[] = [];
@@ -89,6 +92,11 @@ export class Sequence {
     if (exitCode === 0) return;
     if (this.isGoing) this.status = "failed";
     await pulumi.log.error(`${step.name} exited with ${exitCode}`, resource);
+  }
+
+  /** The row of a command that is not due. Leaving it out would delete it, which counts as a change. */
+  async idleShell(name: string, parent: pulumi.Resource): Promise<void> {
+    await this.append(parent, await keepShell(name, { parent, dependsOn: this.latest.get(parent) }));
   }
 
   private async append(parent: pulumi.Resource, row: pulumi.Resource): Promise<void> {

@@ -7,6 +7,12 @@ import type { ShellStep } from "../step";
 /** A Command that fails would cost the stack its outputs, so the wrapper succeeds and prints the real status last. */
 const REPORT_STATUS = ["/bin/sh", "-c", '/bin/sh -c "$1" 2>&1; printf "\\nexit status %s" "$?"', "paceline"];
 
+const INPUTS = ["create", "dir", "interpreter", "environment", "logging", "addPreviousOutputInEnv"];
+const SECRET_OUTPUTS = ["stdout", "stderr"];
+
+/** Only when used, so that a roll with no commands never starts the plugin. */
+const loadSdk = (): Promise<typeof import("@pulumi/command")> => import("@pulumi/command");
+
 export interface ShellRow {
   resource: pulumi.Resource;
   result: pulumi.Output<ShellResult>;
@@ -18,8 +24,7 @@ export async function runShell(
   environment: Record<string, pulumi.Input<string>>,
   opts: pulumi.CustomResourceOptions,
 ): Promise<ShellRow> {
-  // Loaded only when used, so that a roll with no commands needs no plugin.
-  const { local } = await import("@pulumi/command");
+  const { local } = await loadSdk();
   const resource = new local.Command(
     name,
     {
@@ -31,11 +36,17 @@ export async function runShell(
       logging: "none",
       addPreviousOutputInEnv: false,
     },
-    { ...opts, additionalSecretOutputs: ["stdout", "stderr"] },
+    { ...opts, additionalSecretOutputs: SECRET_OUTPUTS },
   );
   const result = resource.stdout.apply((stdout) => {
     const [, output = "", status = "1"] = /^(.*?)\n?exit status (\d+)$/s.exec(stdout) ?? [];
     return { name: step.name, exitCode: Number(status), output: output.trim().slice(-2_000) };
   });
   return { resource, result };
+}
+
+/** Runs nothing: a row that exists keeps its inputs, and a new one has no command. */
+export async function keepShell(name: string, opts: pulumi.CustomResourceOptions): Promise<pulumi.Resource> {
+  const { local } = await loadSdk();
+  return new local.Command(name, {}, { ...opts, ignoreChanges: INPUTS, additionalSecretOutputs: SECRET_OUTPUTS });
 }

@@ -13,6 +13,7 @@ import {
   previews,
   rollFails,
   rolls,
+  UP,
   worker,
 } from "../drive";
 import { type Lab, startLab, withLab } from "../lab";
@@ -94,6 +95,15 @@ describe("the operator's controls", () => {
     configure({ hooks, nodes: ["w-3"] });
     await rolls(lab);
     expect(hookLog().slice(6)).toHaveLength(4);
+
+    await rolls(lab, "--expect-no-changes");
+    configure({ hooks, nodes: ["w-1", "w-3"] });
+    await rolls(lab);
+    expect(hookLog().slice(10), "a hook ran with nothing to do").toEqual([]);
+
+    configure({ hooks, operation: "reboot", request: "after idling", nodes: ["w-1"] });
+    await rolls(lab);
+    expect(hookLog().slice(10)).toHaveLength(4);
     expect(lab.report().violations).toEqual([]);
   });
 });
@@ -133,7 +143,20 @@ test("in a program of the user's own, what depends on the roll waits for it, and
     expect(lastRun(lab).status).toBe("failed");
 
     lab.host("w-1").spec.faults = [];
-    await rolls(lab);
+    const planned = { env: { PULUMI_EXPERIMENTAL: "true" } };
+    const plan = join(lab.projectDir, "plan.json");
+    for (const args of [
+      ["preview", "--save-plan", plan],
+      [...UP, "--plan", plan],
+    ]) {
+      const { exitCode, output } = await lab.run("pulumi", args, planned);
+      expect(exitCode, output).toBe(0);
+    }
     expect(readFileSync(after, "utf8")).toContain("v1.13.9");
+
+    // The preview must end even though the Roll never learns its arguments.
+    const unknown = 'new local.Command("new", { create: "echo 1.13.9" }).stdout';
+    writeFileSync(join(lab.projectDir, "index.js"), program.replace(/require\S+secret\S+/, unknown));
+    expect(await previews(lab)).toMatch(/Command after .*update|unchanged/);
   });
 });

@@ -82,7 +82,8 @@ describe("a roll that is interrupted or contested", () => {
   test("--target cannot start a step without the lock", () =>
     expectNoChange(lab, async () => {
       lab.setConfig({ operation: "upgrade", version: "v1.13.10", nodes: ["w-2", "w-3"] });
-      expect(await rollFails(lab, "--target", "**roll-w-3")).toContain("Use paceline:nodes in place of --target");
+      const output = await rollFails(lab, "--target", "**roll-w-3");
+      expect(output).toMatch(/Use paceline:nodes in place of --target.*leave out --run-program/);
     }));
 
   test("another stack's Lease blocks, naming its holder and age, until it has expired", async () => {
