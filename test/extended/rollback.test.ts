@@ -43,7 +43,7 @@ describe("an iSCSI record that the target cannot read", () => {
   test("blocks the preview, naming the node, file, line and key", () =>
     expectNoChange(lab, async () => {
       printed += await previewFails(lab);
-      expect(printed).toMatch(/roll-w-1\):\n.*conn_reopen_log_freq in .*longhorn:old\S+ line 6/);
+      expect(/roll-w-1\):\n.*/.exec(printed)?.[0]).toContain(`conn_reopen_log_freq in ${RECORD} line 6`);
     }));
 
   test("is migrated after the drain, with every other byte kept, and the roll completes", async () => {
