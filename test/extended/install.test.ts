@@ -30,7 +30,15 @@ async function pack(): Promise<string> {
 async function publishInGit(): Promise<string> {
   const cwd = join(root, "repository");
   const { include } = JSON.parse(readFileSync("tsconfig.json", "utf8"));
-  for (const path of [...include, "test", "package.json", "package-lock.json", "tsconfig.json", ".gitignore"])
+  for (const path of [
+    ...include,
+    "test",
+    "Pulumi.yaml",
+    "package.json",
+    "package-lock.json",
+    "tsconfig.json",
+    ".gitignore",
+  ])
     cpSync(path, join(cwd, path), { recursive: true });
   await execa({ cwd })`git init`;
   await execa({ cwd })`git add .`;
@@ -73,7 +81,7 @@ test.concurrent.each([
   await execa({ cwd, preferLocal: true })`tsc`;
 });
 
-test("each install rolls a node, and the second takes over the stack of the first", () =>
+test("each install rolls a node, the second takes over the stack of the first, and a clone installs itself", () =>
   withLab({ nodes: [idleControlPlane(), worker("w-1"), worker("w-2")] }, async (lab) => {
     async function run(cwd: string, command: string, args: string[], exitCode = 0): Promise<string> {
       const result = await lab.run(command, args, { cwd, env: { PWD: cwd } });
@@ -110,4 +118,11 @@ test("each install rolls a node, and the second takes over the stack of the firs
     expect(rolled).toMatchObject({ violations: [], nodes: { "w-1": upgraded, "w-2": upgraded } });
     await run(fromGit, "pulumi", ["destroy", "--yes", "--skip-preview"]);
     expect(lab.report()).toEqual(rolled);
+
+    // The README's way: a fresh clone, with nothing installed or compiled.
+    const clone = join(root, "repository");
+    await run(clone, "pulumi", ["install"]);
+    await run(clone, "pulumi", ["stack", "init", "home"]);
+    await run(clone, "pulumi", ["config", "set", "paceline:version", "v1.13.9"]);
+    expect(await run(clone, "pulumi", ["preview"])).toContain("Talos context");
   }));

@@ -58,6 +58,14 @@ function run(call, reply) {
   });
 }
 
+function installDependencies(call) {
+  const cwd = call.request.getInfo().getProgramDirectory();
+  const npm = spawn("npm", ["install", "--loglevel=error"], { cwd, stdio: ["ignore", "pipe", "pipe"] });
+  npm.stdout.on("data", (bytes) => call.write(new messages.InstallDependenciesResponse().setStdout(bytes)));
+  npm.stderr.on("data", (bytes) => call.write(new messages.InstallDependenciesResponse().setStderr(bytes)));
+  npm.on("close", (code) => (code === 0 ? call.end() : call.emit("error", new Error(`npm exited with ${code}`))));
+}
+
 function interrupt(program) {
   if (program.kill("SIGINT")) setTimeout(() => program.kill("SIGKILL"), KILL_DELAY).unref();
 }
@@ -65,6 +73,7 @@ function interrupt(program) {
 const server = new grpc.Server({ "grpc.max_receive_message_length": 400 * 1024 * 1024 });
 server.addService(LanguageRuntimeService, {
   run,
+  installDependencies,
   getPluginInfo: (_, reply) => reply(null, new PluginInfo()),
   getRequiredPlugins: (_, reply) => reply(null, new messages.GetRequiredPluginsResponse()),
   getProgramDependencies: (_, reply) => reply(null, new messages.GetProgramDependenciesResponse()),

@@ -1,7 +1,6 @@
 // The provider's own process, under the SDK's real host script, with a stand-in for the engine.
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
 import { credentials, Server, ServerCredentials } from "@grpc/grpc-js";
@@ -11,7 +10,6 @@ import { CreateRequest } from "@pulumi/pulumi/proto/provider_pb";
 import { Empty } from "google-protobuf/google/protobuf/empty_pb";
 import { Struct } from "google-protobuf/google/protobuf/struct_pb";
 import { expect, onTestFinished, test } from "vitest";
-import { parse } from "yaml";
 
 const HOST = resolve("node_modules/@pulumi/pulumi/cmd/dynamic-provider/index.js");
 const FINISH = { roll: "roll", row: "urn", step: "Finish", due: true };
@@ -59,10 +57,4 @@ test.each([
   const { logged, step } = await startProvider(sabotage);
   expect(await step()).toBe("succeeded");
   expect(logged).toEqual([expect.stringContaining("cannot hear Ctrl-C")]);
-});
-
-test("Pulumi's entry is no build product, so `pulumi install` finds it in a fresh clone", () => {
-  const { main } = parse(readFileSync("Pulumi.yaml", "utf8"));
-  expect(main).toMatch(/^stacks\//);
-  expect(execFileSync(process.execPath, ["--check", main], { encoding: "utf8" })).toBe("");
 });
