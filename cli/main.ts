@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { describeError, InputError } from "../cluster/errors";
+import { conformanceCommand } from "./conformance";
 import { gateCommand } from "./gate";
 import { probeCommand } from "./probe";
 import { reportCommand } from "./report";
@@ -19,8 +20,15 @@ function throwingOnMisuse(command: Command): Command {
 const paceline = new Command("paceline").description(
   "Looks at a cluster, its inventory and its record. It changes nothing.",
 );
-for (const command of [targetsCommand(stackInventory), probeCommand(), gateCommand(), reportCommand(), importCommand()])
-  paceline.addCommand(command);
+const commands = [
+  targetsCommand(stackInventory),
+  probeCommand(),
+  gateCommand(),
+  conformanceCommand(),
+  reportCommand(),
+  importCommand(),
+];
+for (const command of commands) paceline.addCommand(command);
 
 throwingOnMisuse(paceline)
   .parseAsync()

@@ -56,7 +56,7 @@ export async function connect(where: Whereabouts): Promise<Cluster> {
 }
 
 /** In a cluster of both kinds, it takes an Ansible inventory to choose Flatcar. */
-function isFlatcar(inventory: Inventory | undefined, registered: KubeNode[]): boolean {
+export function isFlatcar(inventory: Inventory | undefined, registered: KubeNode[]): boolean {
   const someRun = (system: string): boolean =>
     registered.some(({ status }) => status.nodeInfo.osImage.startsWith(system));
   return inventory ? inventory.kind === "flatcar" : someRun("Flatcar") && !someRun("Talos");

@@ -54,7 +54,7 @@ function describeObject({ group, resource, name, namespace }: Permission): strin
 }
 
 /** Unlike a review of the rules, this is answered by every authorizer that the API server has. */
-async function isAllowed(kube: KubeReader, permission: Permission): Promise<boolean> {
+export async function isAllowed(kube: KubeReader, permission: Permission): Promise<boolean> {
   const [resource, subresource] = permission.resource.split("/");
   const reply = await kube.transport.send("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", {
     method: "POST",

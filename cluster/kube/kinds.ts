@@ -67,12 +67,17 @@ export const labelSelector = z.object({
     .default([]),
 });
 
+/** Every kind that the loaded modules have declared, for `paceline conformance` to read. */
+export const declaredKinds: Kind[] = [];
+
 export function kind<Shape extends z.ZodRawShape>(
   apiVersion: string,
   plural: string,
   shape: Shape,
 ): Kind<z.infer<z.ZodObject<Shape>> & KubeObject> {
-  return { apiVersion, plural, schema: z.intersection(z.object(shape), z.object({ metadata })) };
+  const declared = { apiVersion, plural, schema: z.intersection(z.object(shape), z.object({ metadata })) };
+  declaredKinds.push(declared);
+  return declared;
 }
 
 /** `namespace/name`. */

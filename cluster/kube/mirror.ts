@@ -7,7 +7,7 @@ import { type Kind, type KubeObject, nameOf } from "./kinds";
 /** Short, so that a connection which has died in silence is found out soon. */
 const WATCH_SECONDS = 20;
 
-const watchEvent = z.object({
+export const watchEvent = z.object({
   type: z.enum(["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]),
   object: z.looseObject({ metadata: z.looseObject({ resourceVersion: z.string() }) }),
 });

@@ -6,8 +6,8 @@ import { type Finding, type Gate, holdUp, type Turn } from "../gate";
 
 const TUPPR = "tuppr.home-operations.com";
 const UPGRADING_LABEL = `${TUPPR}/upgrading`;
-const ACTIVE_PHASES = ["HealthChecking", "PreHook", "Draining", "Upgrading", "Rebooting", "PostHook"];
-const FINISHED_PHASES = ["Completed", "Failed"];
+export const ACTIVE_PHASES = ["HealthChecking", "PreHook", "Draining", "Upgrading", "Rebooting", "PostHook"];
+export const FINISHED_PHASES = ["Completed", "Failed"];
 
 const status = z.object({ phase: z.string().default("Pending"), startedAt: z.string().nullish() }).prefault({});
 export const tupprKinds = {

@@ -74,7 +74,7 @@ async function measure(look: Look, name: string, turn: Turn, settings: Options):
 }
 
 /** A listener on the node's loopback cannot be reached from here. */
-function openPort(urls: string[]): number | undefined {
+export function openPort(urls: string[]): number | undefined {
   const ports = urls.map((url) => /^http:\/\/(?!localhost|127\.|\[::1\]).*:(\d+)\/?$/.exec(url.trim())?.[1]);
   return Number(ports.find(Boolean)) || undefined;
 }

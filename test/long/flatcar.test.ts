@@ -49,6 +49,14 @@ describe("three control-plane nodes, known from the cluster alone", () => {
   const names = ["cp-1", "cp-2", "cp-3"];
   const rig = useLab({ nodes: names.map((name) => controlPlane(name)), etcd: { quotaBytes: QUOTA } });
 
+  it("conforms, with no talosconfig", async () => {
+    const { exitCode, output } = await rig.lab.run("paceline", ["conformance"]);
+    expect(exitCode, output).toBe(0);
+    expect(output).toMatch(/^Flatcar +v4230.2.1 on 3 nodes$[^]*next boot +ok +3 nodes$[^]*members +ok +3 nodes$/m);
+    expect(output).not.toMatch(/cp-\d|127\.0\./);
+    expect(rig.lab.report().changes).toBe(0);
+  });
+
   it("reads and steers real etcd, and mints a join with real kubeadm", async ({ onTestFinished }) => {
     const { lab } = rig;
     vi.stubEnv("PATH", lab.addons.flatcar.env.PATH + delimiter + process.env.PATH);
