@@ -46,19 +46,46 @@ export class EfiVariables {
   /** Reads the boot entries as this release's installer does, and throws what it would. */
   listBootEntries(installer: string): void {
     if (semver.lt(installer, "1.11.0")) return;
-    const order = this.read(`BootOrder-${GLOBAL}`) ?? Buffer.alloc(0);
-    if (order.length % 2) throw new Error(`invalid boot order structure, length not divisible by 2 (${order.length})`);
-    const ordered = Array.from({ length: order.length / 2 }, (_, index) => order.readUInt16LE(index * 2));
-    const readsAll = semver.gte(installer, "1.11.2");
-
+    if (semver.lt(installer, "1.11.2")) return this.followBootOrder();
+    if (this.has("BootOrder")) {
+      within("failed to get BootOrder", () => {
+        const order = this.variable("BootOrder");
+        within("invalid boot order structure", () => parseBootOrder(order));
+      });
+    }
     for (const file of readdirSync(this.folder).sort()) {
       const digits = new RegExp(`^Boot([0-9A-Fa-f]{4})-${GLOBAL}$`).exec(file)?.[1];
-      if (!digits || !(readsAll || ordered.includes(parseInt(digits, 16)))) continue;
-      const prefix = readsAll
-        ? `failed to list existing Talos boot entries: failed to get boot entry Boot${digits}`
-        : `failed to get boot entry ${parseInt(digits, 16)}`;
-      within(prefix, () => parseLoadOption(readFileSync(join(this.folder, file))));
+      if (!digits) continue;
+      const prefix = `failed to list existing Talos boot entries: failed to get boot entry Boot${digits}`;
+      within(prefix, () => this.description(parseInt(digits, 16)));
     }
+  }
+
+  /** The first two releases stop at Talos's own entry. */
+  private followBootOrder(): void {
+    const order = within("failed to read BootOrder", () => this.variable("BootOrder"));
+    for (const index of within("failed to unmarshal BootOrder", () => parseBootOrder(order))) {
+      if (within(`failed to get boot entry ${index}`, () => this.description(index)) === "Talos Linux UKI") return;
+    }
+  }
+
+  private description(index: number): string {
+    const digits = index.toString(16).padStart(4, "0");
+    const upper = `Boot${digits.toUpperCase()}`;
+    return parseLoadOption(this.variable(this.has(upper) ? upper : `Boot${digits}`));
+  }
+
+  private has(name: string): boolean {
+    return existsSync(join(this.folder, `${name}-${GLOBAL}`));
+  }
+
+  private variable(name: string): Buffer {
+    return within(`reading "${name}" in scope ${GLOBAL}`, () => {
+      if (!this.has(name)) throw new Error("no such file or directory");
+      const file = readFileSync(join(this.folder, `${name}-${GLOBAL}`));
+      if (file.length < ATTRIBUTES.length) throw new Error("malformed, less than 4 bytes long");
+      return file.subarray(ATTRIBUTES.length);
+    });
   }
 
   private read(file: string): Buffer | undefined {
@@ -80,19 +107,26 @@ export function within<Result>(prefix: string, action: () => Result): Result {
   }
 }
 
-function parseLoadOption(file: Buffer): void {
-  if (file.length < 4) throw new Error("malformed, less than 4 bytes long");
-  const option = file.subarray(4);
+function parseBootOrder(order: Buffer): number[] {
+  if (order.length % 2) throw new Error(`invalid length: ${order.length} bytes`);
+  return Array.from({ length: order.length / 2 }, (_, index) => order.readUInt16LE(index * 2));
+}
+
+/** Returns the description. */
+function parseLoadOption(option: Buffer): string {
   if (option.length < 6) throw new Error(`invalid load option: minimum 6 bytes are required, got ${option.length}`);
   // Talos looks for the description's end at any alignment, and assumes that it found it one byte early.
   const end = option.indexOf(Buffer.alloc(2), 6);
   if (end < 0) throw new Error("no null code point marking end of Description found");
   const [declared, rest] = [option.readUInt16LE(4), option.subarray(end + 3)];
-  if (declared > rest.length) {
-    throw new Error(`declared length of FilePath (${declared}) overruns available data (${rest.length})`);
+  // It is -1 where the option ends with the two zeros.
+  const available = option.length - (end + 3);
+  if (declared > available) {
+    throw new Error(`declared length of FilePath (${declared}) overruns available data (${available})`);
   }
   let paths = within("failed unmarshaling FilePath", () => skipDevicePath(rest.subarray(0, declared)));
   while (paths.length > 0) paths = within("failed unmarshaling ExtraPath", () => skipDevicePath(paths));
+  return new TextDecoder("utf-16le", { ignoreBOM: true }).decode(option.subarray(6, end + 1));
 }
 
 /** Returns what follows the path's end element. */
