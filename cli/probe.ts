@@ -8,10 +8,11 @@ import { validate } from "../cluster/files";
 import { version } from "../cluster/values";
 import type { Finding } from "../gates/gate";
 import { readDatabase } from "../gates/stores/iscsi/database";
-import { judgeDatabases } from "../gates/stores/iscsi/judge";
-import { PARSER_NAMES, type ParserName, talosRelease } from "../gates/stores/iscsi/parsers";
+import { assumption, judgeDatabases } from "../gates/stores/iscsi/judge";
+import { PARSER_NAMES, type ParserName, type Release, talosRelease } from "../gates/stores/iscsi/parsers";
 import { localFiles } from "../gates/stores/local-files";
 import { judgeInstall, otherDefault } from "../gates/stores/uefi/judge";
+import { uefiKnowledge } from "../gates/stores/uefi/releases";
 import { badVariables, bootEntryNames, loaderEntry, readVariables } from "../gates/stores/uefi/variables";
 
 const ISCSI_ENTRIES =
@@ -60,7 +61,7 @@ export function probeCommand(): Command {
 }
 
 async function probeIscsi({ root, talos, parser }: Options): Promise<Outcome> {
-  const release = parser ? { version: talos, parser } : talosRelease(talos);
+  const release: Release = parser ? { version: talos, parser } : talosRelease(talos);
   if (!release.parser) throw new InputError(`--talos: the open-iscsi build of ${talos} is not known. Give --parser.`);
   const database = await readDatabase(localFiles, root);
   // A folder without nodes/ is an empty database, so the wrong folder would pass.
@@ -70,6 +71,7 @@ async function probeIscsi({ root, talos, parser }: Options): Promise<Outcome> {
   }
   const readers = [{ ...release, role: `open-iscsi ${release.parser}`, mustRead: true }];
   const findings = judgeDatabases(database ? [database] : [], { readers, migrates: false });
+  if (release.assumed) findings.push(assumption(release));
   return { checked: database?.records.length ?? 0, findings };
 }
 
@@ -87,6 +89,12 @@ async function probeUefi({ root, talos, node }: Options): Promise<Outcome> {
   const [entry, selected] = [loaderEntry(variables, "Default"), loaderEntry(variables, "Selected")];
   if (entry && selected && entry.toLowerCase() !== selected.toLowerCase()) {
     findings.push(otherDefault(entry, `${selected} (unless it has rebooted by kexec since)`));
+  }
+  if (uefiKnowledge(talos) === "unknown") {
+    findings.push({
+      verdict: "warn",
+      found: `${talos} is not in Paceline's table, so its parser is assumed unchanged.`,
+    });
   }
   return { checked: bootEntryNames(variables).length, findings };
 }

@@ -122,8 +122,9 @@ export function judgeRegistries(parts: Part[]): Finding[] {
 export function judgeTalosRange(node: string, talos: string, target: string): Finding[] {
   const release = TALOS_RELEASES[minorOf(talos)];
   if (!release) {
-    const found = `Talos ${talos} is not in Paceline's tables, so only talosctl checks its Kubernetes range`;
-    return [{ verdict: "warn", node, found }];
+    const found = `Talos ${talos} is not in Paceline's tables, so only talosctl checks that it supports Kubernetes ${minorOf(target)}`;
+    // With no node, it is shown once for all that run this release.
+    return [{ verdict: "warn", found }];
   }
   const [oldest, newest] = release.kubernetes;
   const isTooNew = compareMinors(target, newest) > 0;

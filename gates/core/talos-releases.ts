@@ -14,6 +14,7 @@ export const TALOS_RELEASES: Record<string, TalosRelease> = {
   "1.12": { kubernetes: ["1.30", "1.35"], etcd: "3.6" },
   "1.13": { kubernetes: ["1.31", "1.36"], etcd: "3.6" },
   "1.14": { kubernetes: ["1.32", "1.37"], etcd: "3.7" },
+  "1.15": { kubernetes: ["1.33", "1.38"], etcd: "3.7" },
 };
 
 export function minorOf(version: string): string {

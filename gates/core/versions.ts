@@ -2,6 +2,7 @@ import semver from "semver";
 import { z } from "zod";
 import { nodes } from "../../cluster/kube/kinds";
 import type { Finding, Gate, Turn } from "../gate";
+import { judgeBeyondTables } from "./beyond-tables";
 import { type ImageChange, judgeChanges, type Machines, readChanging } from "./image-change";
 import { compareMinors, minorOf, TALOS_RELEASES } from "./talos-releases";
 
@@ -32,11 +33,12 @@ export const versions: Gate<Facts, Options> = {
   },
 
   judge(facts, turn, options) {
-    return judgeChanges(facts.machines, turn, (change) => [
-      ...judgeStep(change, turn, options),
-      ...judgeEtcd(change),
-      ...judgeKubernetes(change, facts),
-    ]);
+    const changes: ImageChange[] = [];
+    const findings = judgeChanges(facts.machines, turn, (change) => {
+      changes.push(change);
+      return [...judgeStep(change, turn, options), ...judgeEtcd(change), ...judgeKubernetes(change, facts)];
+    });
+    return [...findings, ...judgeBeyondTables(changes, turn)];
   },
 };
 
@@ -69,10 +71,7 @@ function judgeEtcd({ node, running, target }: ImageChange): Finding[] {
 
 function judgeKubernetes({ node, target }: ImageChange, { apiServer, kubelets }: Facts): Finding[] {
   const release = TALOS_RELEASES[minorOf(target.version)];
-  if (!release) {
-    const found = `Talos ${target.version} is not in Paceline's tables, so its Kubernetes range is unchecked`;
-    return [{ verdict: "warn", node, found, fix: "Compare its support matrix with your Kubernetes version." }];
-  }
+  if (!release) return [];
   const [oldest, newest] = release.kubernetes;
   const parts = [
     { part: "the API server", version: apiServer },

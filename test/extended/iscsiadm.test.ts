@@ -1,12 +1,14 @@
 import { join } from "node:path";
 import fc from "fast-check";
-import { beforeEach, expect, test } from "vitest";
+import { beforeEach, describe, expect, test } from "vitest";
 import { migrateStores } from "../../components/repair";
 import keys from "../../gates/stores/iscsi/keys.json";
+import { CRASH } from "../lab/longhorn/iscsi";
+import { suppliedProgram } from "../lab/supplied";
 import { probe } from "../unit/stores/probe";
-import { CONN, folderWith, record, SESS, standIn, type Tree } from "../unit/stores/stand-in";
-import { isReadable, OVERSIZED_VALUE, VARIANTS } from "../unit/stores/variants";
-import { debianTools } from "./debian-iscsi";
+import { folderWith, record, standIn, type Tree } from "../unit/stores/stand-in";
+import { BUILDS, CHANGING_KEYS, isReadable, labComplaint, variantsFor } from "../unit/stores/variants";
+import { debianTools, iscsiadmAt } from "./debian-iscsi";
 
 let debian: ReturnType<typeof debianTools>;
 
@@ -19,10 +21,6 @@ beforeEach(({ skip }) => {
   }
 });
 
-async function probeReads(root: string) {
-  return (await probe("iscsi", root, "v1.9.6", "--parser", "2.1.8")).exitCode === 0;
-}
-
 const often = <Value>(usual: fc.Arbitrary<Value>, rare: fc.Arbitrary<Value>, weight = 5) =>
   fc.oneof({ arbitrary: usual, weight }, { arbitrary: rare, weight: 1 });
 const pick = fc.constantFrom<string>;
@@ -32,7 +30,10 @@ const line = fc
       pick(""),
       pick(" ", "\t", "\v", "#", " # ", "\0", "\xa0", "#".padEnd(2047), "x".repeat(2040), "x".repeat(4094)),
     ),
-    often(pick(...keys.common), pick(...keys.ipv4, ...keys.ipv6, CONN, SESS, "bogus", "Node.name", "", "constructor")),
+    often(
+      pick(...keys.common),
+      pick(...keys.ipv4, ...keys.ipv6, ...CHANGING_KEYS, "bogus", "Node.name", "", "constructor"),
+    ),
     often(pick(" = "), pick("=", " =", "= ", "==", " == ", "\t=\t", "\r=", " ", "= =", " : ")),
     often(
       pick("1", "manual", "Yes", "None"),
@@ -64,38 +65,64 @@ const generated = samples.map(([files], index) =>
   files.map(([path, bytes]) => [`nodes/${index}${path}`, bytes] as const),
 );
 
-test("iscsiadm gives each variant its stated exit code, and the probe agrees", async () => {
-  const roots = VARIANTS.map(([, , tree]) => folderWith(tree));
-  const exits = debian.exitCodes(roots);
-  for (const [index, [name, exit]] of VARIANTS.entries()) {
-    expect.soft(exits[index], name).toBe(exit);
-    expect.soft(await probeReads(roots[index]!), name).toBe(isReadable(exits[index]!));
-  }
-});
+const builds = BUILDS.map((build) => ({ ...build, program: suppliedProgram(`iscsiadm-${build.name}`) }));
 
-test("the one difference: the probe refuses a buffer overrun that this build survives", async () => {
-  const root = folderWith(OVERSIZED_VALUE);
-  expect([debian.exitCodes([root]), await probeReads(root)]).toEqual([[0], false]);
-});
+describe.each(builds.filter(({ name, program }) => program || name === "2.1.8"))("iscsiadm $name", (build) => {
+  const iscsiadm = () => (build.program ? iscsiadmAt(build.program) : debian);
+  const probeReads = async (root: string) =>
+    (await probe("iscsi", root, "v1.9.6", "--parser", build.name)).exitCode === 0;
 
-test("the probe agrees on 500 generated databases", async () => {
-  const roots = generated.map((files, index) => folderWith({ ...Object.fromEntries(files), ...samples[index]![1] }));
-  const real = debian.exitCodes(roots).map(isReadable);
-  expect(real.filter(Boolean).length).toBeGreaterThan(150);
-  expect(real.filter(Boolean).length).toBeLessThan(350);
-  for (const [index, root] of roots.entries())
-    expect.soft(await probeReads(root), `database ${index}`).toBe(real[index]);
-});
+  test("gives each variant its stated exit code", () => {
+    const variants = variantsFor(build);
+    const exits = iscsiadm().exitCodes(variants.map(([, , tree]) => folderWith(tree)));
+    expect(variants.map(([name], index) => [name, exits[index]])).toEqual(variants.map(([name, exit]) => [name, exit]));
+  });
 
-test("iscsiadm accepts all their records once busybox has run the migration", async () => {
-  const files = Object.fromEntries(generated.flat().map(([path, bytes]) => [`/var/lib/iscsi/${path}`, bytes]));
-  const config = { stores: { iscsi: { disposition: "migrate", parsers: { "v1.13.7": "2.1.8" } } } };
-  const node = standIn({ files, config, busybox: debian.busybox });
-  const root = join(node.disk, "var/lib/iscsi");
-  expect(debian.exitCodes([root]).map(isReadable)).toEqual([false]);
+  test("accepts every key and value that the probe lists", () => {
+    const settings = (names: string[]) =>
+      names.flatMap((key) => (keys.enums[key] ?? ["1"]).map((value) => `${key} = ${value}`));
+    const root = folderWith({
+      "nodes/a/p,1,1/default": record(...settings([...keys.common, ...keys.ipv4])),
+      "nodes/a/p,1,1/x.ipv6.0": record(...settings([...keys.common, ...keys.ipv6])),
+    });
+    expect(iscsiadm().exitCodes([root])).toEqual([0]);
+  });
 
-  const done = await migrateStores(node.run, node.subject, node.turn());
-  expect(done).toHaveLength(1);
-  expect(done[0]?.edits.length).toBeGreaterThan(150);
-  expect(debian.exitCodes([root])).toEqual([0]);
+  test("writes the stated keys beyond those that all builds share", () => {
+    const written = iscsiadm()
+      .newRecord()
+      .match(/^[^# ]+(?= = )/gm)!;
+    expect(written.filter((key) => ![...keys.common, ...keys.ipv4].includes(key))).toEqual(build.writes);
+  });
+
+  test("agrees with the probe and the lab on 500 generated databases", async () => {
+    const all = generated.map((files, index) => folderWith({ ...Object.fromEntries(files), ...samples[index]![1] }));
+    // What iscsiadm does after an overrun is undefined, so those are only to be refused.
+    const overrun = all.filter((root) => labComplaint(root, build.talos ?? "v1.9.6") === CRASH);
+    expect(overrun.length).toBeLessThan(15);
+    for (const root of overrun) expect.soft(await probeReads(root), `database ${all.indexOf(root)}`).toBe(false);
+
+    const roots = all.filter((root) => !overrun.includes(root));
+    const real = iscsiadm().exitCodes(roots).map(isReadable);
+    expect(real.filter((reads) => reads).length).toBeGreaterThan(150);
+    expect(real.filter((reads) => !reads).length).toBeGreaterThan(build.name === "2.1.13" ? 75 : 150);
+    for (const [index, root] of roots.entries()) {
+      const name = `database ${all.indexOf(root)}`;
+      expect.soft(await probeReads(root), name).toBe(real[index]);
+      if (build.talos) expect.soft(labComplaint(root, build.talos) === undefined, name).toBe(real[index]);
+    }
+  });
+
+  test("accepts all their records once busybox has run the migration", async () => {
+    const files = Object.fromEntries(generated.flat().map(([path, bytes]) => [`/var/lib/iscsi/${path}`, bytes]));
+    const config = { stores: { iscsi: { disposition: "migrate", parsers: { "v1.13.7": build.name } } } };
+    const node = standIn({ files, config, busybox: debian.busybox });
+    const root = join(node.disk, "var/lib/iscsi");
+    expect(iscsiadm().exitCodes([root]).map(isReadable)).toEqual([false]);
+
+    const done = await migrateStores(node.run, node.subject, node.turn());
+    expect(done).toHaveLength(1);
+    expect(done[0]?.edits.length).toBeGreaterThan(build.name === "2.1.13" ? 75 : 150);
+    expect(iscsiadm().exitCodes([root])).toEqual([0]);
+  });
 });

@@ -1,13 +1,13 @@
 import type { Finding } from "../../gate";
 import type { Occasion, RepairableStore } from "../store";
 import { type Database, readDatabase } from "./database";
-import { clashingKeys, judgeDatabases, planMigration, type Reader } from "./judge";
+import { assumption, clashingKeys, judgeDatabases, planMigration, type Reader } from "./judge";
 import { type Release, talosRelease } from "./parsers";
 import { secretLines, withoutLines } from "./record";
 
 export const TALOS_ROOT = "/var/lib/iscsi";
 const ROOTS = { talos: [TALOS_ROOT], flatcar: [TALOS_ROOT, "/etc/iscsi"] };
-const EXTENSION = "iscsi-tools";
+export const EXTENSION = "iscsi-tools";
 
 export const iscsiStore = {
   location: `${TALOS_ROOT}/nodes`,
@@ -37,7 +37,10 @@ export const iscsiStore = {
     const readers = readersOf(occasion);
     if (!databases || readers.length === 0) return [];
     const migrates = occasion.disposition === "migrate" && occasion.turn.phase === "pre";
-    return [...judgeDatabases(databases, { readers, migrates }), ...forecast(occasion)];
+    // Where the release changes, the versions gate says this once for all nodes.
+    const isReboot = occasion.turn.operation === "reboot" && occasion.turn.phase === "pre";
+    const assumed = isReboot ? readers.filter((reader) => reader.assumed).slice(0, 1) : [];
+    return [...judgeDatabases(databases, { readers, migrates }), ...assumed.map(assumption), ...forecast(occasion)];
   },
 
   plan(databases, occasion) {

@@ -104,15 +104,21 @@ function nameAll(readers: Reader[]): string {
   return [...byVersion].map(([version, same]) => `${version} (${same.map((r) => r.role).join(", ")})`).join(" and ");
 }
 
-function doubts(databases: Database[], { version, parser, assumed }: Reader): Finding[] {
-  const fix = `Name its build under stores.iscsi.parsers, as {${version}: BUILD}, from ${PARSER_NAMES.join(", ")}.`;
-  if (assumed) {
-    const found = `${version} is newer than Paceline's table, so it is assumed to parse iSCSI records as open-iscsi ${parser} does.`;
-    return [{ verdict: "warn", found, fix }];
-  }
-  if (parser) return [];
-  const everyBuild = PARSER_NAMES.map((name) => ({ version: name, parser: name, role: "", mustRead: false }));
-  const faults = findFaults(databases, everyBuild);
+export function assumption({ version, parser }: Release): Finding {
+  const found = `${version} is newer than Paceline's table, so it is assumed to parse iSCSI records as open-iscsi ${parser} does.`;
+  return { verdict: "warn", found, fix: nameBuild(version) };
+}
+
+export function nameBuild(version: string): string {
+  return `Name its open-iscsi build under stores.iscsi.parsers, as {${version}: BUILD}, from ${PARSER_NAMES.join(", ")}.`;
+}
+
+/** What the other builds that a release may have would refuse. */
+function doubts(databases: Database[], { version, parser, earlier }: Reader): Finding[] {
+  const fix = nameBuild(version);
+  const possible = PARSER_NAMES.filter((name) => !parser || (name === earlier && name !== parser));
+  const asReaders = possible.map((name) => ({ version: name, parser: name, role: "", mustRead: false }));
+  const faults = findFaults(databases, asReaders);
   return [...groupBy(faults, (fault) => fault.key).values()].map((alike) => {
     const { key, file, line, rejectedBy } = alike[0]!;
     const places = `${showPath(file)} line ${line}${alike.length > 1 ? ` and ${alike.length - 1} more` : ""}`;

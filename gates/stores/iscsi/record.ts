@@ -6,9 +6,12 @@ const PIECE_BYTES = 2047;
 const MAX_KEY_BYTES = 127;
 const MAX_VALUE_BYTES = 255;
 const MAX_IFACE_NAME = 64;
+const NOT_SHOWN = "(not shown)";
 
 // The one character that ends the key is consumed even when it is the "=", so `k=v` is no setting and `k==v` is one.
 const SETTING = /^[ \t-\r]*(?![ \t-\r#])([^ \t-\r=]*)[ \t-\r=][ \t-\r]*=[ \t-\r]*([^ \t-\r](?:[^]*[^ \t-\r])?)/;
+// The first word is copied to the key's buffer before anything else is checked, so it can crash iscsiadm with no "=".
+const OVERLONG_WORD = new RegExp(`^[ \\t-\\r]*(?!#)[^ \\t-\\r=]{${MAX_KEY_BYTES + 1}}`);
 const KEY_SHAPE = /^[\w[\]-]+(\.[\w[\]-]+)+$/;
 const MAY_BE_SECRET = /\.auth\.|passw|username|secret/i;
 
@@ -38,25 +41,28 @@ function linesOf(bytes: Buffer): string[] {
 export function faultsOf({ bytes, iface = "" }: RecordFile, parser: Parser): LineFault[] {
   const known = iface.slice(0, MAX_IFACE_NAME).includes("ipv6") ? IPV6_KEYS : IPV4_KEYS;
   const kindOf = (key: string, value: string): LineFault["kind"] | undefined => {
-    const isOversized = key.length > MAX_KEY_BYTES || value.length > MAX_VALUE_BYTES;
+    const isOversized = value.length > MAX_VALUE_BYTES;
     if (!known.has(key) && !parser.keys.includes(key)) {
-      return isOversized || !parser.skipsUnknownKeys ? "unknown key" : undefined;
+      // An empty key matches an unused slot in open-iscsi's table, which is an error in every build.
+      return isOversized || key === "" || !parser.skipsUnknownKeys ? "unknown key" : undefined;
     }
     if (isOversized) return "oversized";
     const choices = ENUMS.get(key);
     return choices && !choices.includes(value) && !parser.values?.[key]?.includes(value) ? "bad value" : undefined;
   };
 
-  return linesOf(bytes).flatMap((text, index) => {
+  return linesOf(bytes).flatMap((text, index): LineFault[] => {
     // A line is read in pieces, and a piece counts only if it reaches its LF before any NUL.
     const piece = text.slice(Math.floor((text.length - 1) / PIECE_BYTES) * PIECE_BYTES);
-    const setting = piece.endsWith("\n") && !piece.includes("\0") && SETTING.exec(piece);
+    if (!piece.endsWith("\n") || piece.includes("\0")) return [];
+    if (OVERLONG_WORD.test(piece)) return [{ line: index + 1, key: NOT_SHOWN, kind: "unknown key" }];
+    const setting = SETTING.exec(piece);
     if (!setting) return [];
     const [, key = "", value = ""] = setting;
     const kind = kindOf(key, value);
     // What does not look like a key may be part of a value.
-    const isShown = piece === text && key.length <= MAX_KEY_BYTES && KEY_SHAPE.test(key);
-    return kind ? [{ line: index + 1, key: isShown ? key : "(not shown)", kind }] : [];
+    const isShown = piece === text && KEY_SHAPE.test(key);
+    return kind ? [{ line: index + 1, key: isShown ? key : NOT_SHOWN, kind }] : [];
   });
 }
 

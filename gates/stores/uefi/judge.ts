@@ -1,6 +1,7 @@
 import type { Finding } from "../../gate";
 import { hasExpired, matches } from "../exceptions";
 import type { Exception } from "../policy";
+import { uefiKnowledge } from "./releases";
 import type { BadVariable } from "./variables";
 
 export interface Install {
@@ -28,7 +29,8 @@ export function judgeInstall([first, ...later]: BadVariable[], install: Install)
 }
 
 function judgeFailure({ name, error, signature }: BadVariable, { node, version, exceptions, now }: Install): Finding {
-  const found = `UEFI variable ${name} will make the ${version} installer fail with: ${error}`;
+  const unless = uefiKnowledge(version) === "read" ? "" : ", unless that release has Talos's fix for such entries,";
+  const found = `UEFI variable ${name} will make the ${version} installer fail${unless} with: ${error}`;
   const matching = exceptions.filter((exception) => matches(exception, error));
   const valid = matching.find((exception) => !hasExpired(exception, now));
   if (valid) return { verdict: "warn", found: `${found}. An exception accepts this: ${valid.reason}` };

@@ -1,6 +1,6 @@
 // The node's iscsiadm, as far as Longhorn uses it to attach a volume.
 import { existsSync, readdirSync, readFileSync, rmdirSync, rmSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import semver from "semver";
 import { writeFiles } from "../files";
 import { BASE_KEYS, CHOICES, IPV4_KEYS, IPV6_KEYS } from "./iscsi-keys";
@@ -9,14 +9,24 @@ const DATABASE = "/var/lib/iscsi/nodes";
 const OLD_KEY = "node.session.conn_reopen_log_freq";
 const NEW_KEY = "node.session.sess_reopen_log_freq";
 const CONGESTION = "node.conn[0].tcp.congestion_control";
-const SETTING = /^([^\s=]+)[\s=]\s*=\s*(\S.*)$/;
+const REDIRECTS = "node.session.login_redirect_max";
+const SETTING = /^([^ \t-\r=]*)[ \t-\r=][ \t-\r]*=[ \t-\r]*(.+)$/s;
+const [LINE_BUFFER, KEY_BUFFER, VALUE_BUFFER] = [2048, 128, 256];
+export const CRASH = "signal: segmentation fault";
+
+interface Build {
+  range: string;
+  writes: string[];
+  accepts: string[] | "any";
+}
 
 /** The releases of Talos by the open-iscsi that they ship, newest first. */
-const BUILDS = [
-  { range: ">=1.14.0-rc.0 <2 || >=1.13.9 <1.14.0-0", writes: OLD_KEY, accepts: [OLD_KEY, NEW_KEY, CONGESTION] },
-  { range: ">=1.14.0-beta.0 <2 || 1.13.8", writes: NEW_KEY, accepts: [NEW_KEY, CONGESTION] },
-  { range: ">=1.10.0-0 <2", writes: OLD_KEY, accepts: [OLD_KEY] },
-  { range: "*", writes: undefined, accepts: [] },
+const BUILDS: Build[] = [
+  { range: ">=1.14.1 <2", writes: [REDIRECTS, NEW_KEY, OLD_KEY], accepts: "any" },
+  { range: ">=1.14.0-rc.0 <2 || >=1.13.9 <1.14.0-0", writes: [OLD_KEY], accepts: [OLD_KEY, NEW_KEY, CONGESTION] },
+  { range: ">=1.14.0-beta.0 <2 || 1.13.8", writes: [NEW_KEY], accepts: [NEW_KEY, CONGESTION] },
+  { range: ">=1.10.0-0 <2", writes: [OLD_KEY], accepts: [OLD_KEY] },
+  { range: "*", writes: [], accepts: [] },
 ];
 
 export interface Initiator {
@@ -40,7 +50,7 @@ export function discover({ disk, version }: Initiator, volume: string, portal: s
     "iface.transport_name": "tcp",
     "node.discovery_type": "send_targets",
     "node.session.reopen_max": 0,
-    ...(writes && { [writes]: 1 }),
+    ...Object.fromEntries(writes.map((key) => [key, 1])),
     "node.conn[0].address": portal,
     "node.conn[0].port": 3260,
   };
@@ -61,11 +71,14 @@ export function complaint({ disk, version }: Initiator): string | undefined {
       .sort()
       .map((name) => `${folder}/${name}`);
   const isFolder = (path: string) => statSync(join(disk, path), { throwIfNoEntry: false })?.isDirectory() ?? false;
-  for (const target of inside(DATABASE)) {
+  const exists = (path: string) => existsSync(join(disk, path));
+  for (const target of exists(DATABASE) ? inside(DATABASE).filter(exists) : []) {
     if (!isFolder(target)) return `iSCSI ERROR: Got ENOTDIR error when scandir ${target}: exit status 1`;
-    for (const path of inside(target).flatMap((portal) => (isFolder(portal) ? inside(portal) : [portal]))) {
+    for (const path of inside(target)
+      .filter(exists)
+      .flatMap((portal) => (isFolder(portal) ? inside(portal) : [portal]))) {
       if (isFolder(path)) continue;
-      if (!existsSync(join(disk, path))) return `iSCSI ERROR: Failed to open ${path}: exit status 6`;
+      if (!exists(path)) return `iSCSI ERROR: Failed to open ${path}: exit status 6`;
       const fault = recordFault(readFileSync(join(disk, path), "latin1"), path, buildOf(version).accepts);
       if (fault) return fault;
     }
@@ -73,15 +86,27 @@ export function complaint({ disk, version }: Initiator): string | undefined {
   return undefined;
 }
 
-function recordFault(content: string, path: string, extraKeys: string[]): string | undefined {
-  const known = [...BASE_KEYS, ...extraKeys, ...(basename(path).includes("ipv6") ? IPV6_KEYS : IPV4_KEYS)];
-  // A last line without its line feed is dropped.
-  for (const line of content.split("\n").slice(0, -1)) {
-    const [, key, value] = SETTING.exec(line.trim()) ?? [];
-    if (!key || key.startsWith("#")) continue;
-    if (!known.includes(key))
+/** As fgets gives them. A piece that does not end in a line feed, or has a NUL before it, is dropped. */
+function linesOf(content: string): string[] {
+  const pieces = content.match(new RegExp(`[^\\n]{0,${LINE_BUFFER - 2}}\\n|[^\\n]{1,${LINE_BUFFER - 1}}`, "g")) ?? [];
+  return pieces
+    .filter((piece) => piece.endsWith("\n") && !piece.includes("\0"))
+    .map((piece) => piece.replace(/^[ \t-\r]+|[ \t-\r]+$/g, ""));
+}
+
+function recordFault(content: string, path: string, accepts: Build["accepts"]): string | undefined {
+  // A record of the old layout is named after its portal, and has no iface name.
+  const isIpv6 = path.slice(DATABASE.length).split("/")[3]?.includes("ipv6");
+  const known = accepts !== "any" && [...BASE_KEYS, ...accepts, ...(isIpv6 ? IPV6_KEYS : IPV4_KEYS)];
+  for (const line of linesOf(content)) {
+    if (line.startsWith("#")) continue;
+    const [, key, value = ""] = SETTING.exec(line) ?? [];
+    // What an overrun does depends on the compiler, so the lab takes the worst.
+    if (line.split(/[ \t-\r=]/)[0]!.length >= KEY_BUFFER || value.length >= VALUE_BUFFER) return CRASH;
+    if (key === undefined) continue;
+    if (key && known && !known.includes(key))
       return `iSCSI ERROR: Unknown parameter name ${key}\niSCSI ERROR: config file ${path} invalid.: exit status 7`;
-    if (CHOICES[key]?.includes(value!) === false)
+    if (!key || (Object.hasOwn(CHOICES, key) && !CHOICES[key]!.includes(value)))
       return `iSCSI ERROR: Got unknown data type for name '${key}': exit status 1`;
   }
   return undefined;

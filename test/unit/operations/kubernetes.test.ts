@@ -76,7 +76,7 @@ describe("the plan", () => {
       /^block.*apiserver on cp-2/,
     ],
     ["a worker on an old Talos", talos("v1.11.6"), {}, /^block w-1.*1\.29 to 1\.34, not v1\.35\.2 \| Upgrade Talos/],
-    ["a Talos that no table has", talos("v1.9.5"), {}, /^warn w-1.*not in Paceline's tables/],
+    ["a Talos that no table has", talos("v1.9.5"), {}, /^warn.*v1.9.5 is not in Paceline's tables/],
     ["a silent worker", (world) => world.silence("w-1"), {}, /^block w-1: could not read/],
     ["a parked node", asIs, { parked: ["w-1"] }, /^block w-1.*cannot leave a node out/],
     ["a node outside the inventory", (world) => delete world.member("w-1").listed, {}, /^warn w-1.*all the same/],

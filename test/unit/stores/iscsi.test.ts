@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -7,18 +8,45 @@ import { inspectStores } from "../../../gates/stores";
 import { readDatabase } from "../../../gates/stores/iscsi/database";
 import { PARSERS, talosRelease } from "../../../gates/stores/iscsi/parsers";
 import { faultsOf, withoutLines } from "../../../gates/stores/iscsi/record";
+import { discover } from "../../lab/longhorn/iscsi";
 import { probe } from "./probe";
 import { CONN, folderWith, record, recordPath, SESS, type Setup, standIn } from "./stand-in";
-import { isReadable, OVERSIZED_VALUE, VARIANTS } from "./variants";
+import { BUILDS, isReadable, labComplaint, OVERRUNS, OVERSIZED_VALUE, REDIRECT, variantsFor } from "./variants";
 
 const migrate = { stores: { iscsi: { disposition: "migrate" } } };
 const withLine = (line: string, setup: Setup) => standIn({ files: { [recordPath("a")]: record(line) }, ...setup });
 
-describe("the parser", () => {
-  test.each(VARIANTS)("%s: iscsiadm exits %i", async (_, exit, tree) => {
-    expect((await probe("iscsi", folderWith(tree), "1.13.7")).exitCode).toBe(isReadable(exit) ? 0 : 1);
+describe.each(BUILDS)("as iscsiadm $name does", (build) => {
+  const probeExit = async (root: string) => (await probe("iscsi", root, "1.13.7", "--parser", build.name)).exitCode;
+
+  test("the probe and the lab read or refuse each variant", async () => {
+    for (const [name, exit, tree] of variantsFor(build)) {
+      const root = folderWith(tree);
+      expect.soft(await probeExit(root), name).toBe(isReadable(exit) ? 0 : 1);
+      if (!build.talos) continue;
+      const status = labComplaint(root, build.talos)?.replace(/.*exit status /s, "");
+      expect.soft(status, name).toBe(isReadable(exit) ? undefined : String(exit));
+    }
   });
 
+  test("they refuse what overruns its buffers", async () => {
+    for (const [name, tree] of OVERRUNS) {
+      expect.soft(await probeExit(folderWith(tree)), name).toBe(1);
+      if (build.talos) expect.soft(labComplaint(folderWith(tree), build.talos), name).toMatch(/segmentation/);
+    }
+  });
+
+  test("they know which keys it writes", () => {
+    expect(PARSERS[build.name].writes).toEqual(build.writes);
+    if (!build.talos) return;
+    const disk = folderWith();
+    discover({ disk, version: build.talos }, "a", "127.0.0.1");
+    const written = readFileSync(join(disk, recordPath("a")), "utf8");
+    expect(written.match(/\S+(_log_freq|_redirect_max)/g) ?? []).toEqual(build.writes);
+  });
+});
+
+describe("the parser", () => {
   test("on any bytes it ends, and removing the lines that it names leaves none", () => {
     const token = fc.constantFrom("\n", " ", "=", " = ", "#", "\0", "\r", "node.startup", "a.b", "x".repeat(2040));
     const tokens = fc.array(token, { maxLength: 60, size: "max" }).map((all) => Buffer.from(all.join("")));
@@ -39,6 +67,11 @@ describe("the parser", () => {
     ["v1.13.9", "2.1.12-talos-compat"],
     ["v1.14.0-alpha.2", "2.1.11"],
     ["v1.14.0-beta.1", "2.1.12"],
+    ["v1.13.10", "2.1.12-talos-compat"],
+    ["v1.14.0", "2.1.12-talos-compat"],
+    ["v1.14.1", "2.1.13"],
+    ["v1.14.7", "2.1.13"],
+    ["v1.15.0", "2.1.13"],
   ])("Talos %s ships %s", (version, parser) => {
     expect(talosRelease(version)).toEqual({ version, parser });
   });
@@ -52,6 +85,8 @@ describe("a key that was renamed in a patch release", () => {
     ["v1.13.7", SESS, "v1.13.9", true],
     ["v1.13.7", CONN, "v1.13.9", false],
     ["v1.13.8", SESS, "v1.13.9", false],
+    ["v1.13.9", CONN, "v1.14.7", false],
+    ["v1.14.7", REDIRECT, "v1.14.0", true],
   ])("on %s, a record with %s, going to %s: blocks is %s", async (version, key, target, blocks) => {
     expect(await withLine(`${key} = 1`, { version, target }).blockers()).toHaveLength(blocks ? 1 : 0);
   });
@@ -72,6 +107,14 @@ describe("a key that was renamed in a patch release", () => {
       expect.stringMatching(/v1.13.8 writes .*sess_reopen.* a rollback will need a migration/),
     );
     expect(await withLine(`${CONN} = 1`, { target: "v1.13.9" }).findings()).toEqual([]);
+  });
+
+  test("going to v1.14.7 warns only of the keys that a rollback would trip over", async () => {
+    const found = async (version: string) =>
+      (await withLine(`${CONN} = 1`, { version, target: "v1.14.7" }).findings()).map((finding) => finding.found);
+    expect(await found("v1.14.6")).toEqual([]);
+    expect(await found("v1.13.10")).toEqual([expect.stringContaining(`v1.14.7 writes ${REDIRECT} at every attach`)]);
+    expect(await found("v1.13.8")).toContainEqual(expect.stringContaining(`v1.14.7 writes ${REDIRECT} and ${CONN} at`));
   });
 
   test("under migrate, every line that will go is shown, and none blocks", async () => {
@@ -127,10 +170,24 @@ describe("what removing a line cannot fix blocks under migrate too", () => {
 });
 
 describe("a release that the table lacks", () => {
-  test("is assumed to have the newest parser, with a warning", async () => {
-    const node = withLine(`${CONN} = 1`, { version: "v1.13.9", target: "v1.14.3" });
-    expect(await node.blockers()).toEqual([]);
-    expect((await node.findings())[0]?.found).toMatch(/v1.14.3 is newer than .* 2.1.13/);
+  test("is assumed to have the newest parser, which a reboot and the probe say", async () => {
+    const assumed = /v1.14.30 is newer than .* 2.1.13/;
+    const node = withLine("a.b = 1", { version: "v1.14.30" });
+    expect(await node.findings({ operation: "reboot" })).toMatchObject([
+      { verdict: "warn", found: expect.stringMatching(assumed) },
+    ]);
+    expect(await probe("iscsi", folderWith(), "1.14.30")).toEqual({
+      exitCode: 0,
+      output: expect.stringMatching(assumed),
+    });
+    expect(await node.findings()).toEqual([]);
+  });
+
+  test("may have kept the build before it, so what that build refuses warns", async () => {
+    expect(await withLine(`${CONN} = 1`, { version: "v1.12.12" }).findings()).toEqual([]);
+    expect(await withLine(`${SESS} = 1`, { version: "v1.12.12" }).findings()).toMatchObject([
+      { verdict: "warn", found: expect.stringContaining(`of v1.12.12 is not known, and 2.1.11 cannot read ${SESS}`) },
+    ]);
   });
 
   test("takes its parser from config", async () => {

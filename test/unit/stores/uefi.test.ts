@@ -3,6 +3,7 @@ import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { findException } from "../../../gates/stores";
 import { badVariables } from "../../../gates/stores/uefi/variables";
+import { EfiVariables } from "../../lab/talos/efi";
 import { probe } from "./probe";
 import { folderWith, NOW, type Setup, standIn } from "./stand-in";
 
@@ -34,65 +35,73 @@ const text = (value: string) => Buffer.concat([Buffer.alloc(4), Buffer.from(`${v
 const errors = (variables: Record<string, Buffer>, installer = "v1.13.9") =>
   badVariables(new Map(Object.entries(variables)), installer).map((bad) => bad.signature);
 
+const FAILED = "failed to install bootloader: failed to create boot entry: ";
+const order = (hex: string) => Buffer.from(`07000000${hex}`, "hex");
+const TALOS = entry(DRIVE + END, Buffer.from("Talos Linux UKI", "utf16le").toString("hex"));
+const unread = (name: string, cause: string) =>
+  `reading "${name}" in scope 8be4df61-93ca-11d2-aa0d-00e098032b8c: ${cause}`;
+const SHORT = "malformed, less than 4 bytes long";
+const MISSING = "no such file or directory";
+const listing = (name: string, cause: string) =>
+  `failed to list existing Talos boot entries: failed to get boot entry ${name}: ${cause}`;
+const inPath = (cause: string) => `failed unmarshaling FilePath: ${cause}`;
+const UNTERMINATED = inPath("failed decoding path element 0: FilePath not properly null-terminated");
+
+/** The probe and the lab's installer each give exactly this error. */
+function expectError(variables: Record<string, Buffer>, installer: string, error: string | undefined) {
+  expect(badVariables(new Map(Object.entries(variables)), installer)[0]?.error).toBe(error && FAILED + error);
+  const lab = new EfiVariables(folderWith(tree(variables, "sys/firmware/efi/efivars/")));
+  if (error) expect(() => lab.listBootEntries(installer)).toThrow(new Error(error));
+  else lab.listBootEntries(installer);
+}
+
+// Each answer was observed from Talos's own efivarfs package, of v1.14.0-rc.1 and of v1.11.1.
 describe("the installer's parser", () => {
+  // prettier-ignore
   test.each([
     ["a healthy entry", HEALTHY, undefined],
     ["two zero bytes after the path list", entry(DRIVE + FILE + END, OS, "0000"), undefined],
     ["a second path", entry(DRIVE + END + FILE + END), undefined],
+    ["half a surrogate pair in a file path", entry(`0404080000d80000${END}`), undefined],
     ["two zero bytes inside the path list", DANGLING, CAUSE],
-    [
-      "no end element",
-      NO_END,
-      "failed unmarshaling FilePath: got DevicePath with 2 elements, but without End Of Path element",
-    ],
-    [
-      "an empty description",
-      entry(DRIVE + FILE + END, ""),
-      "declared length of FilePath (64) overruns available data (63)",
-    ],
-    ["a description that ends above U+00FF", entry(DRIVE + FILE + END, "4f002d4e"), "overruns available data (63)"],
-    [
-      "four zero bytes",
-      entry(`${END}00000000`),
-      "ExtraPath: path element must be at least 4 bytes (header), length indicates 0",
-    ],
-    ["no path", entry(""), "FilePath: empty DevicePath without End Of Path element"],
-    ["an end of instance", entry("7f010400"), "got DevicePath with 1 elements"],
-    ["an element past the end", entry("01010900"), "path element larger than rest of buffer: 9 > 4"],
-    [
-      "a short drive",
-      entry(`${FILE}0401050000${END}`),
-      "element 1: invalid HardDrivePath element, expected 38 bytes, got 1",
-    ],
-    [
-      "an empty file path",
-      entry(`04040400${END}`),
-      "FilePath must be at least 2 bytes because of UTF-16 null terminator",
-    ],
-    ["a padded file path", entry(`04040a00610000000000${END}`), "FilePath not properly null-terminated"],
-    ["a file path of odd length", entry(`04040700000000${END}`), "FilePath not properly null-terminated"],
-    [
-      "an endless description",
-      Buffer.from("070000000100000000004f41", "hex"),
-      "no null code point marking end of Description",
-    ],
+    ["no end element", NO_END, inPath("got DevicePath with 2 elements, but without End Of Path element")],
+    ["an empty description", entry(DRIVE + FILE + END, ""), "declared length of FilePath (64) overruns available data (63)"],
+    ["a description that ends above U+00FF", entry(DRIVE + FILE + END, "4f002d4e"), "declared length of FilePath (64) overruns available data (63)"],
+    ["no description and no path", entry("", ""), "declared length of FilePath (0) overruns available data (-1)"],
+    ["four zero bytes", entry(`${END}00000000`), "failed unmarshaling ExtraPath: path element must be at least 4 bytes (header), length indicates 0"],
+    ["no path", entry(""), inPath("empty DevicePath without End Of Path element")],
+    ["an end of instance", entry("7f010400"), inPath("got DevicePath with 1 elements, but without End Of Path element")],
+    ["an element past the end", entry("01010900"), inPath("path element larger than rest of buffer: 9 > 4")],
+    ["a short drive", entry(`${FILE}0401050000${END}`), inPath("failed decoding path element 1: invalid HardDrivePath element, expected 38 bytes, got 1")],
+    ["an empty file path", entry(`04040400${END}`), inPath("failed decoding path element 0: FilePath must be at least 2 bytes because of UTF-16 null terminator")],
+    ["a padded file path", entry(`04040a00610000000000${END}`), UNTERMINATED],
+    ["a file path of odd length", entry(`04040700000000${END}`), UNTERMINATED],
+    ["an endless description", Buffer.from("070000000100000000004f41", "hex"), "no null code point marking end of Description found"],
     ["a short option", Buffer.alloc(9), "invalid load option: minimum 6 bytes are required, got 5"],
-    ["a short file", Buffer.alloc(3), "malformed, less than 4 bytes long"],
-  ])("%s", (_, bytes, error) => {
-    expect(errors({ Boot0004: bytes })).toEqual(error ? [expect.stringContaining(error)] : []);
+    ["a short file", Buffer.alloc(3), unread("Boot0004", SHORT)],
+  ])("%s", (_, Boot0004, cause) => {
+    expectError({ Boot0004 }, "v1.14.0-rc.1", cause && listing("Boot0004", cause));
+    expectError({ Boot0004, BootOrder: order("0400") }, "v1.11.1", cause && `failed to get boot entry 4: ${cause}`);
   });
 
-  test("the target release decides which entries are read", () => {
-    const order = (...hex: string[]) => Buffer.from(`07000000${hex.join("")}`, "hex");
-    const talos = entry(DRIVE + END, Buffer.from("Talos Linux UKI", "utf16le").toString("hex"));
-    const entries = { Boot0001: talos, Boot000a: DANGLING };
-    expect(errors(entries, "v1.10.9")).toEqual([]);
-    expect(errors({ ...entries, BootOrder: order("0100", "0a00") }, "v1.11.1")).toEqual([]);
-    expect(errors({ ...entries, BootOrder: order("0a00") }, "v1.11.1")).toEqual([
-      `failed to get boot entry 10: ${CAUSE}`,
-    ]);
-    expect(errors(entries, "v1.11.2")).toEqual([`failed to get boot entry Boot000a: ${CAUSE}`]);
-    expect(errors({ BootOrder: order("01") })).toEqual([expect.stringContaining("invalid boot order structure")]);
+  // prettier-ignore
+  test.each([
+    ["no BootOrder", {}, undefined, `failed to read BootOrder: ${unread("BootOrder", MISSING)}`],
+    ["a short BootOrder", { BootOrder: Buffer.alloc(2) }, `failed to get BootOrder: ${unread("BootOrder", SHORT)}`, `failed to read BootOrder: ${unread("BootOrder", SHORT)}`],
+    ["an odd BootOrder", { BootOrder: order("01") }, "failed to get BootOrder: invalid boot order structure: invalid length: 1 bytes", "failed to unmarshal BootOrder: invalid length: 1 bytes"],
+    ["a BootOrder that names no entry", { BootOrder: order("0a00") }, undefined, `failed to get boot entry 10: ${unread("Boot000a", MISSING)}`],
+    ["a bad entry before Talos's", { Boot0001: TALOS, Boot000a: DANGLING, BootOrder: order("0a000100") }, listing("Boot000a", CAUSE), `failed to get boot entry 10: ${CAUSE}`],
+    ["a bad entry after Talos's", { Boot0001: TALOS, Boot000a: DANGLING, BootOrder: order("01000a00") }, listing("Boot000a", CAUSE), undefined],
+    ["a bad entry behind its upper-case twin", { Boot000A: HEALTHY, Boot000a: DANGLING, BootOrder: order("0a00") }, undefined, undefined],
+    ["a name in mixed case", { Boot00aB: HEALTHY, BootOrder: order("") }, listing("Boot00aB", unread("Boot00ab", MISSING)), undefined],
+  ])("%s", (_, variables, later, first) => {
+    expectError(variables, "v1.14.0-rc.1", later);
+    expectError(variables, "v1.11.1", first);
+  });
+
+  test("1.10 reads no entry, and 1.11.2 reads them all", () => {
+    expectError({ Boot0004: DANGLING }, "v1.10.9", undefined);
+    expectError({ Boot0004: DANGLING }, "v1.11.2", listing("Boot0004", CAUSE));
   });
 
   test("it ends on any bytes, with at most one error for an entry", () => {
@@ -122,6 +131,12 @@ describe("a predicted failure", () => {
     expect(await nodeWith({ Boot0004: DANGLING }, { config: { exceptions } }).findings()).toMatchObject([
       { verdict: "warn" },
     ]);
+  });
+
+  test("blocks in a release whose source was not read too, and says that it may be fixed there", async () => {
+    const found = async (target: string) => (await nodeWith({ Boot0004: DANGLING }, { target }).blockers())[0]?.found;
+    expect(await found("v1.14.7")).toContain(`unless that release has Talos's fix for such entries, with: ${ERROR}`);
+    expect(await found("v1.13.9")).toContain(`installer fail with: ${ERROR}`);
   });
 
   test("still blocks under accept, with no exception", async () => {
@@ -193,5 +208,7 @@ test("paceline probe uefi judges a copied folder, and refuses another kind of fo
   const root = folderWith(tree({ Boot0000: HEALTHY, Boot0004: DANGLING }));
   expect(await probe("uefi", root, "1.13.9")).toEqual({ exitCode: 1, output: expect.stringContaining(ERROR) });
   expect((await probe("uefi", root, "1.10.9")).exitCode).toBe(0);
+  expect((await probe("uefi", root, "1.14.7")).output).not.toContain("not in Paceline's table");
+  expect((await probe("uefi", root, "1.14.30")).output).toContain("not in Paceline's table");
   await expect(probe("uefi", folderWith({ "efivars/x": "" }), "1.13.9")).rejects.toThrow(/no boot variables/);
 });
