@@ -88,10 +88,11 @@ function isKured({ image, command }: Container): boolean {
   return /(^|\/)kured(:|@|$)/.test(image) || /(^|\/)kured$/.test(command[0] ?? "");
 }
 
-/** As kured reads it: the last flag wins, then its environment variable, which is empty if set by reference. */
+/** As kured reads it: its environment variable wins, and then the last flag. One set by reference is empty. */
 function flagOf({ command, args, env }: Container, flag: string): string | undefined {
   const words = [...command, ...args].flatMap((word) => (word.startsWith("--") ? word.split(/=(.*)/s, 2) : [word]));
   const at = words.lastIndexOf(`--${flag}`);
-  const variable = env.find(({ name }) => name === `KURED_${flag.toUpperCase().replaceAll("-", "_")}`);
-  return at >= 0 ? words[at + 1] : variable && (variable.value ?? "");
+  const variable = env.findLast(({ name }) => name === `KURED_${flag.toUpperCase().replaceAll("-", "_")}`);
+  if (variable) return variable.value ?? "";
+  return at >= 0 ? words[at + 1] : undefined;
 }

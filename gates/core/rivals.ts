@@ -75,7 +75,14 @@ function judgeKured(lock: KuredLock, nodes: KubeNode[], turn: Turn): Finding[] {
     });
   if (lock.isConcurrencyKnown) return findings;
   const found = "kured's concurrency is not written in its DaemonSet, so Paceline cannot fill every slot of its lock";
-  return [...findings, { verdict: "block", found, fix: "Give kured --concurrency as a plain number." }];
+  return [
+    ...findings,
+    {
+      verdict: "block",
+      found,
+      fix: "Give kured --concurrency, or KURED_CONCURRENCY if it has that, as a plain number.",
+    },
+  ];
 }
 
 function judgeTuppr({ title, status: { phase, startedAt } }: Upgrade, turn: Turn): Finding[] {

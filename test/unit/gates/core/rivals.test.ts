@@ -39,6 +39,7 @@ table("rivals", [
   ["a lock under another annotation", kured(slot("w-2"), { args: ["--lock-annotation", "mine"] }, { annotation: "mine" }), {}, /^block/],
   ["a kured image under another name", kured(slot("w-2"), { image: "mirror.invalid/reboots" }), {}, /^block/],
   ["a renamed image that runs kured", kured(slot("w-2"), { image: "reboots", command: ["/kured", "--lock-annotation=mine"] }, { annotation: "mine" }), {}, /^block/],
+  ["a ConfigMap that overrides the flag", kured(undefined, { args: ["--concurrency=1"], env: [{ name: "KURED_CONCURRENCY" }] }), {}, /^block -: kured's concurrency/],
   ["a concurrency that comes from a ConfigMap", kured(undefined, { env: [{ name: "KURED_CONCURRENCY" }] }), {}, /^block -: kured's concurrency/],
   ["tuppr upgrading Talos", tuppr("talosupgrades", "Draining"), {}, /^block -: tuppr's TalosUpgrade home has been running for 10m/],
   ["tuppr upgrading Kubernetes", tuppr("kubernetesupgrades", "Upgrading"), { of: "w-1" }, /^wait -: tuppr's KubernetesUpgrade/],
@@ -52,7 +53,8 @@ const lockOf = (...all) => findKuredLock(all.map((item) => daemonSets.schema.par
 test.each([
   [{}, 1],
   [{ args: ["--concurrency=3"] }, 3],
-  [{ command: ["/usr/bin/kured", "--concurrency", "2"], env: [{ name: "KURED_CONCURRENCY", value: "5" }] }, 2],
+  [{ command: ["/usr/bin/kured", "--concurrency", "2"] }, 2],
+  [{ args: ["--concurrency=2"], env: [{ name: "KURED_CONCURRENCY", value: "5" }] }, 5],
   [{ env: [{ name: "KURED_CONCURRENCY", value: "5" }] }, 5],
 ])("our lock fills every slot of a kured with %j, until it expires", (container, slots) => {
   const value = kuredLockValue(lockOf(daemonSet(undefined, container)), NOW, 60_000);
