@@ -5,20 +5,23 @@ import { duration } from "../../../cluster/values";
 import { keyOf, type Stored } from "../cluster/kube";
 import type { LabContext } from "../context";
 
-/** Each controller labels what it applies, and skips a live object that has its key as a label or an annotation. */
+/** Each controller labels what it applies, and skips a live object that has one of these labels or annotations. */
 const CONTROLLERS = [
-  { owns: "kustomize.toolkit.fluxcd.io/name", skips: "kustomize.toolkit.fluxcd.io/reconcile" },
-  { owns: "helm.toolkit.fluxcd.io/name", skips: "helm.toolkit.fluxcd.io/driftDetection" },
+  {
+    owns: "kustomize.toolkit.fluxcd.io/name",
+    skips: { "kustomize.toolkit.fluxcd.io/reconcile": "disabled", "kustomize.toolkit.fluxcd.io/ssa": "ignore" },
+  },
+  { owns: "helm.toolkit.fluxcd.io/name", skips: { "helm.toolkit.fluxcd.io/driftDetection": "disabled" } },
 ];
 
 const options = z.strictObject({ interval: duration.prefault("100ms") });
 
 type Workload = { spec: { replicas: number } };
 
-function isCorrected({ metadata: { labels = {}, annotations = {} } }: Stored): boolean {
-  return CONTROLLERS.some(
-    ({ owns, skips }) => owns in labels && ![labels[skips], annotations[skips]].includes("disabled"),
-  );
+export function isCorrected({ metadata: { labels = {}, annotations = {} } }: Stored): boolean {
+  const has = ([key, value]: [string, string]) =>
+    [labels, annotations].some((all) => all[key]?.toLowerCase() === value);
+  return CONTROLLERS.some(({ owns, skips }) => owns in labels && !Object.entries(skips).some(has));
 }
 
 export default async function flux(value: unknown, lab: LabContext): Promise<void> {

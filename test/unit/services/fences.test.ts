@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { fences } from "../../../components/chores/fences";
 import { fencesGate } from "../../../gates/services/fences";
+import { isCorrected } from "../../lab/addons/flux";
 import { node, pod } from "../gates/data/stand-in";
+import { FLUX_CORRECTS } from "./flux-skips";
 import { standIn } from "./stand-in";
 
 const RECONCILE = "kustomize.toolkit.fluxcd.io/reconcile";
@@ -220,4 +222,9 @@ describe("the gate", () => {
     const { ask } = await standIn(objects, { members: [{ name: "w-1" }, { name: "w-2" }] });
     expect(await ask(fencesGate, { fences: [fence] })).toEqual(expected ? [expect.stringMatching(expected)] : []);
   });
+});
+
+test.each(FLUX_CORRECTS)("the simulated Flux treats %j as the real one does", ({ labels, annotations }, corrects) => {
+  const metadata = { labels: { "kustomize.toolkit.fluxcd.io/name": "shop", ...labels }, annotations };
+  expect(isCorrected({ metadata })).toBe(corrects);
 });
