@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Ref } from "../../cluster/kube/client";
 import { type ItemOf, kind, persistentVolumes } from "../../cluster/kube/kinds";
 import { hasStatus } from "../../cluster/kube/transport";
+import { longhornVolumes } from "../../cluster/longhorn";
 import { Look } from "../../gates/look";
 import type { Run } from "../step";
 import { LABELS, type Manifest, remove, uniqueSuffix } from "./pods";
@@ -15,7 +16,6 @@ export const claims = kind("v1", "persistentvolumeclaims", {
   spec: z.object({ volumeName: z.string().optional() }),
   status: z.object({ phase: z.string().optional() }).prefault({}),
 });
-const longhornVolumes = kind("longhorn.io/v1beta2", "volumes", {});
 
 export function claimFor(run: Run, storageClass: StorageClass, node: string): Manifest {
   // The pod bypasses the scheduler, which would otherwise set this.
