@@ -1,4 +1,4 @@
-// OpenBao's seal endpoints, none of which takes a token.
+// OpenBao's seal and leader endpoints, none of which takes a token.
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
 import { parseYaml, readUserFile, validate } from "./files";
@@ -50,6 +50,12 @@ const sealStatus = z.object({
 });
 export type SealStatus = z.infer<typeof sealStatus>;
 
+const leaderStatus = z.object({
+  ha_enabled: z.boolean().default(false),
+  is_self: z.boolean().default(false),
+  leader_address: z.string().default(""),
+});
+
 /** One server. A Service would scatter shares over several, and may leave out those that are sealed. */
 export class OpenBaoPod {
   constructor(
@@ -60,22 +66,28 @@ export class OpenBaoPod {
   ) {}
 
   status(): Promise<SealStatus> {
-    return this.call("seal-status");
+    return this.call("seal-status", sealStatus);
+  }
+
+  /** Ask only a server that is unsealed. One without high availability needs no leader. */
+  async lacksLeader(): Promise<boolean> {
+    const { ha_enabled, is_self, leader_address } = await this.call("leader", leaderStatus);
+    return ha_enabled && !is_self && leader_address === "";
   }
 
   /** Drops the shares that it has collected so far. */
   reset(): Promise<SealStatus> {
-    return this.call("unseal", { method: "PUT", body: { reset: true } });
+    return this.call("unseal", sealStatus, { method: "PUT", body: { reset: true } });
   }
 
   submit(share: string): Promise<SealStatus> {
-    return this.call("unseal", { method: "PUT", body: { key: share } });
+    return this.call("unseal", sealStatus, { method: "PUT", body: { key: share } });
   }
 
-  private call(path: string, call?: Request): Promise<SealStatus> {
+  private call<Answer>(path: string, schema: z.ZodType<Answer>, call?: Request): Promise<Answer> {
     return withPortForward(this.kube, this.pod, this.port, async (port) => {
       const url = `${this.tls ? "https" : "http"}://127.0.0.1:${port}/v1/sys/${path}`;
-      return decode("OpenBao", await callUrl("OpenBao", url, call, this.tls), sealStatus);
+      return decode("OpenBao", await callUrl("OpenBao", url, call, this.tls), schema);
     });
   }
 }

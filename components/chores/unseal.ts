@@ -10,6 +10,12 @@ const REFUSALS_BELIEVED = 3;
 /** A replica that is joining its Raft cluster takes the shares, and unseals a little later. */
 const JOINING_MS = 5_000;
 
+const HANGS =
+  "did not answer the last key share. A replica with an empty disk hangs on a wrong share instead of refusing it. " +
+  "If it stays silent, check the shares and delete the pod.";
+
+class Unanswered extends Unreachable {}
+
 /** By pod UID. */
 const progress = new Map<string, { refusals: string[]; notBefore: number }>();
 
@@ -37,6 +43,7 @@ export const unseal: Chore = {
         else tried.notBefore = performance.now() + JOINING_MS;
       } catch (error) {
         if (!(error instanceof Unreachable)) tried.refusals.push(describeError(error));
+        if (error instanceof Unanswered) run.warn(`OpenBao pod ${replica.name} ${error.message}`);
       }
     }
   },
@@ -46,6 +53,12 @@ export const unseal: Chore = {
 async function submit(api: OpenBaoPod, { progress, t }: SealStatus, shares: string[]): Promise<boolean> {
   // A wrong share from an earlier try would show only at the threshold, and spoil these.
   if (progress > 0) await api.reset();
-  for (const share of shares.slice(0, t)) if (!(await api.submit(share)).sealed) return true;
+  for (const [index, share] of shares.slice(0, t).entries()) {
+    try {
+      if (!(await api.submit(share)).sealed) return true;
+    } catch (error) {
+      throw error instanceof Unreachable && index === t - 1 ? new Unanswered(HANGS) : error;
+    }
+  }
   return false;
 }

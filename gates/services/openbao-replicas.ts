@@ -27,6 +27,8 @@ const statefulSets = kind("apps/v1", "statefulsets", {
   }),
 });
 
+export const LEADERLESS = "is unsealed, but knows no leader";
+
 export interface Replica {
   /** As `namespace/name`. */
   name: string;
@@ -34,9 +36,9 @@ export interface Replica {
   /** Replicas of one OpenBao cluster share this. */
   group: string;
   node?: string;
-  /** What it answered, or a phrase such as `is Pending` for why there is no answer. */
+  /** What it answered, or a phrase such as `is Pending` for why that is of no use. */
   seal: SealStatus | string;
-  /** Present where it answered. `uid` changes when the pod is replaced. */
+  /** Present where `seal` is its answer. `uid` changes when the pod is replaced. */
   server?: { api: OpenBaoPod; uid: string };
 }
 
@@ -78,7 +80,10 @@ async function ask(look: Look, pod: ServerPod, settings: Settings): Promise<Repl
   const usesTls = enabled ?? (namesHttps || Boolean(caFile));
   const api = new OpenBaoPod(look.cluster.kube, pod.metadata, settings.port, usesTls ? tls : undefined);
   try {
-    return { ...replica, seal: await api.status(), server: { api, uid } };
+    const seal = await api.status();
+    // A server reports itself unsealed when Raft has no quorum, and when it has been cut off from the others.
+    if (!seal.sealed && (await api.lacksLeader())) return { ...replica, seal: LEADERLESS };
+    return { ...replica, seal, server: { api, uid } };
   } catch (error) {
     return { ...replica, seal: `could not be asked through a port-forward: ${describeError(error)}` };
   }

@@ -1,8 +1,8 @@
-// No node starts, and none is done, while an OpenBao replica is sealed or down.
+// No node starts, and none is done, while an OpenBao replica is sealed, down or without a leader.
 import { groupBy } from "../../cluster/values";
 import { type Finding, type Gate, holdUp, type Turn } from "../gate";
 import { drains } from "./drains";
-import { isSealed, readReplicas, type Replica, sharesOf, unsealObstacle } from "./openbao-replicas";
+import { isSealed, LEADERLESS, readReplicas, type Replica, sharesOf, unsealObstacle } from "./openbao-replicas";
 
 interface Facts {
   replicas: Replica[];
@@ -63,7 +63,10 @@ function describeTrouble(replica: Replica, shares: number, turn: Turn): Finding 
   const { name, namespace, seal } = replica;
   if (!isSealed(replica)) {
     const found = `OpenBao pod ${name} ${typeof seal === "string" ? seal : "is not initialised"}`;
-    const fix = "Bring it back into service. If it is running, check openbao.port, openbao.tls and pods/portforward.";
+    const fix =
+      seal === LEADERLESS
+        ? "See its log, and whether `bao operator raft list-peers` lists it."
+        : "Bring it back into service. If it is running, check openbao.port, openbao.tls and pods/portforward.";
     return { verdict: holdUp(turn), found, fix };
   }
   const obstacle = unsealObstacle(replica, shares, turn.policy.openbao);

@@ -1,5 +1,5 @@
 // OpenBao as its Helm chart runs it: a StatefulSet with one pod to a node, each sealed whenever it restarts.
-// The scenario's config can use {{openbao:initFile}}, and {{openbao:share0}} onwards.
+// The servers are real if LAB_PROGRAMS has `bao`. The scenario's config can use {{openbao:initFile}}, and {{openbao:share0}} onwards.
 import { writeFileSync } from "node:fs";
 import { createServer, type Server } from "node:http";
 import { join } from "node:path";
@@ -9,7 +9,9 @@ import { listOf } from "../../../cluster/values";
 import type { Manifest } from "../cluster/kube";
 import type { LabContext, Pod, RunningAddon } from "../context";
 import { listen } from "../ports";
+import { RaftCluster } from "../services/openbao-raft";
 import { initOutput, type Keys, newKeys, OpenBaoServer } from "../services/openbao-server";
+import { suppliedProgram } from "../supplied";
 
 const PORT = 8200;
 const LABELS = { "app.kubernetes.io/name": "openbao", component: "server" };
@@ -22,19 +24,22 @@ const options = z.strictObject({
   sealed: listOf(z.string()),
 });
 
+type Replica = Pick<OpenBaoServer, "sealed" | "handle">;
+
 export interface OpenBao extends RunningAddon {
   keys: Keys;
   /** Those that are running, by pod name. */
-  servers: Map<string, OpenBaoServer>;
+  servers: Map<string, Replica>;
   /** A test may change it. */
   probe: { readyWhenSealed: boolean };
 }
 
 export default async function openbao(value: unknown, lab: LabContext): Promise<OpenBao> {
   const { replicas, readyWhenSealed, sealed } = validate(options, value ?? {}, "scenario: openbao");
-  const [keys, probe] = [newKeys(), { readyWhenSealed }];
   const names = Array.from({ length: replicas }, (_, ordinal) => `openbao-${ordinal}`);
-  const servers = new Map<string, OpenBaoServer>();
+  const raft = suppliedProgram("bao") ? await RaftCluster.found(lab, names) : undefined;
+  const [keys, probe] = [raft?.keys ?? newKeys(), { readyWhenSealed }];
+  const servers = new Map<string, Replica>();
   const ports = new Map<string, number>();
   const listeners: Server[] = [];
   for (const name of names) {
@@ -57,13 +62,16 @@ export default async function openbao(value: unknown, lab: LabContext): Promise<
   lab.containers.on("start", ({ pod, node }) => {
     if (!matches(pod)) return;
     const { name } = pod.metadata;
-    const server = new OpenBaoServer(keys, () => {
+    const onUnsealed = () => {
       lab.referee.note("unseal", name, node);
       lab.containers.recheck();
-    });
-    server.sealed = startedBefore.has(name);
+    };
+    const state = { sealed: startedBefore.has(name), knowsLeader: () => names.filter(isServing).length > replicas / 2 };
     startedBefore.add(name);
-    servers.set(name, server);
+    servers.set(
+      name,
+      raft?.run(name, state.sealed, onUnsealed) ?? Object.assign(new OpenBaoServer(keys, onUnsealed), state),
+    );
   });
   lab.containers.on("stop", ({ pod }) => {
     if (!matches(pod)) return;
@@ -72,10 +80,11 @@ export default async function openbao(value: unknown, lab: LabContext): Promise<
     if (deletionTimestamp && isServing(name) && other)
       lab.referee.violation(`${name} was removed while ${other} was out`);
     servers.delete(name);
+    raft?.stop(name);
   });
 
   const initFile = join(lab.directory, "openbao-init.json");
-  writeFileSync(initFile, initOutput(keys));
+  writeFileSync(initFile, raft?.initOutput ?? initOutput(keys));
   lab.placeholders.set("openbao:initFile", initFile);
   keys.shares.forEach((share, index) => lab.placeholders.set(`openbao:share${index}`, share.toString("base64")));
   await lab.kube.apply(chart(replicas));
@@ -84,7 +93,7 @@ export default async function openbao(value: unknown, lab: LabContext): Promise<
     keys,
     servers,
     probe,
-    isSettled: () => servers.size === replicas,
+    isSettled: () => servers.size === replicas && !raft?.isStarting,
     stop: async () => listeners.forEach((listener) => listener.close().closeAllConnections()),
   };
 }

@@ -10,6 +10,7 @@ import { unseal } from "../../../components/chores/unseal";
 import { openbaoGate } from "../../../gates/services/openbao";
 import { initOutput, newKeys, OpenBaoServer } from "../../lab/services/openbao-server";
 import { pod } from "../gates/data/stand-in";
+import { expectOpenBaoAnswers } from "./openbao-answers";
 import { scratch, serve, standIn } from "./stand-in";
 
 const labels = { "app.kubernetes.io/name": "openbao", component: "server" };
@@ -49,6 +50,11 @@ function saved(text) {
   return path;
 }
 
+test("the simulated server answers as the real one does", async () => {
+  const server = new OpenBaoServer(keys);
+  await expectOpenBaoAnswers(`http://127.0.0.1:${await serve(createServer(server.handle))}`, keys);
+});
+
 describe("the gate", () => {
   const NEEDS_SHARES = "OpenBao pod openbao/bao-1 is sealed, and needs 3 key shares";
 
@@ -76,6 +82,22 @@ describe("the gate", () => {
       "wait: OpenBao pod openbao/bao-1 is sealed, and will be unsealed",
     ]);
     expect(servers[1].sharesReceived).toBe(0);
+  });
+
+  test("holds up for an unsealed replica that knows no leader", async () => {
+    const { ask, servers } = await openbao(["open", "open", "open"]);
+    servers[1].knowsLeader = () => false;
+    const found = "OpenBao pod openbao/bao-1 is unsealed, but knows no leader";
+    expect(await ask(withShares, { survey: true, subjects: ["w-0"] })).toEqual([`block: ${found}`]);
+    expect(await ask(withShares, { phase: "post" })).toEqual([`wait: ${found}`]);
+  });
+
+  test("asks no leader of a server without high availability", async () => {
+    const { ask, servers } = await openbao(["open"]);
+    const answer = servers[0].answer.bind(servers[0]);
+    servers[0].answer = (method, path) =>
+      path.endsWith("leader") ? [200, { ha_enabled: false }] : answer(method, path);
+    expect(await ask(withShares)).toEqual([]);
   });
 
   test("counts the same share once", async () => {
@@ -158,7 +180,7 @@ describe("unsealing", () => {
 
   test("gives up on a wrong share, and does not repeat it", async () => {
     const { tend, servers } = await openbao(["sealed"]);
-    const wrong = { openbao: { shares: [newKeys().shares[0].toString("base64"), ...shares] } };
+    const wrong = { openbao: { shares: [newKeys().shares[4].toString("base64"), ...shares] } };
     for (let tries = 0; tries < 3; tries++) await tend(wrong);
     const failure = await tend(wrong).catch((error) => error.message);
     expect(failure).toMatch(/^OpenBao pod openbao\/bao-0 rejects the key shares .*message authentication failed/);
@@ -172,6 +194,18 @@ describe("unsealing", () => {
     await tend(withShares);
     await tend(withShares);
     expect(servers[0].sharesReceived).toBe(3);
+  });
+
+  test("says why a joining replica may have fallen silent", async () => {
+    const { newRun, servers } = await openbao(["sealed"]);
+    servers[0].joining = true;
+    const wrong = newKeys().shares[4].toString("base64");
+    const { run, look, warnings } = newRun({ openbao: { shares: [wrong, ...shares] } });
+    const tending = unseal.tend(run, look());
+    await expect.poll(() => servers[0].unanswered, { timeout: 10_000 }).toHaveLength(1);
+    servers[0].unanswered[0].destroy();
+    await tending;
+    expect(warnings).toEqual([expect.stringMatching(/bao-0 did not answer the last key share.*wrong share/)]);
   });
 
   test("sends no share to a pod with the same labels in another namespace", async () => {
