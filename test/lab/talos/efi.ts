@@ -150,6 +150,6 @@ function checkElement(kind: string, body: Buffer): void {
   }
   if (kind !== "0404") return;
   if (body.length < 2) throw new Error("FilePath must be at least 2 bytes because of UTF-16 null terminator");
-  const name = new TextDecoder("utf-16le").decode(body);
+  const name = new TextDecoder("utf-16le", { ignoreBOM: true }).decode(body);
   if (name.indexOf("\0") !== name.length - 1) throw new Error("FilePath not properly null-terminated");
 }

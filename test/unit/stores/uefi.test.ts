@@ -75,6 +75,7 @@ describe("the installer's parser", () => {
     ["a short drive", entry(`${FILE}0401050000${END}`), inPath("failed decoding path element 1: invalid HardDrivePath element, expected 38 bytes, got 1")],
     ["an empty file path", entry(`04040400${END}`), inPath("failed decoding path element 0: FilePath must be at least 2 bytes because of UTF-16 null terminator")],
     ["a padded file path", entry(`04040a00610000000000${END}`), UNTERMINATED],
+    ["a file path that is only a byte order mark", entry(`04040600fffe${END}`), UNTERMINATED],
     ["a file path of odd length", entry(`04040700000000${END}`), UNTERMINATED],
     ["an endless description", Buffer.from("070000000100000000004f41", "hex"), "no null code point marking end of Description found"],
     ["a short option", Buffer.alloc(9), "invalid load option: minimum 6 bytes are required, got 5"],
