@@ -23,7 +23,7 @@ function withStorage(iscsi = {}, attachError?: string) {
         persistentVolumeReclaimPolicy: "Retain",
       };
       objects.persistentvolumes!.push(named("pv", { spec }));
-      objects["longhorn volumes"] = [named("v")];
+      objects["longhorn volumes"] = [named("v", { spec: {} })];
     } else if (attachError) {
       const spec = { attacher: "d", nodeName: "w-1", source: { persistentVolumeName: "pv" } };
       objects.volumeattachments = [named("va", { spec, status: { attachError: { message: attachError } } })];
