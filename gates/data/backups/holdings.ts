@@ -1,7 +1,6 @@
 // Which data Velero's recent backups hold. `Completed` alone says only that the manifests were saved.
 import { z } from "zod";
 import { type ItemOf, kind, type KubeObject, nameOf } from "../../../cluster/kube/kinds";
-import { escapeRegExp } from "../../../cluster/privacy";
 import { formatDuration, listSome } from "../../../cluster/values";
 import {
   type Backup,
@@ -136,8 +135,9 @@ function needsBackup(claim: Holdings["claims"][number], { namespaces, skip }: Op
 }
 
 function covers({ spec }: Backup, namespace: string): boolean {
+  // Velero admits only the characters of a namespace's name, and the wildcards *, ? and [a-z].
   const fits = (glob: string): boolean =>
-    new RegExp(`^${glob.split("*").map(escapeRegExp).join(".*")}$`).test(namespace);
+    new RegExp(`^${glob.replaceAll("?", ".").replaceAll("*", ".*")}$`).test(namespace);
   return (
     (!spec.includedNamespaces?.length || spec.includedNamespaces.some(fits)) && !spec.excludedNamespaces?.some(fits)
   );

@@ -129,6 +129,13 @@ describe("a backup", () => {
       line("block", "namespace web-b, mail$"),
     ]);
   });
+
+  it("reads ? and [] in a namespace as Velero does", async () => {
+    const objects = [backup({}, { includedNamespaces: ["web-?"], excludedNamespaces: ["web-[b-d]"] }), location()];
+    expect(await ask(objects, { namespaces: ["web-a", "web-c", "web-ab"] })).toEqual([
+      line("block", "namespace web-c, web-ab$"),
+    ]);
+  });
 });
 
 describe("work in progress", () => {
