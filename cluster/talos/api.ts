@@ -25,10 +25,16 @@ const { root } = protobuf.parse(`
   message FileInfo { int64 size = 3; uint32 mode = 4; string error = 7; string link = 8; string relative_name = 9; }
 
   message ResourceRequest { string namespace = 1; string type = 2; string id = 3; }
+  message ResourcesRequest { string namespace = 1; string type = 2; }
   message ResourceReply {
-    message Header { map<string, string> annotations = 11; }
     message Spec { string yaml_spec = 2; }
-    message Resource { Header metadata = 1; Spec spec = 2; }
+    message Resource { Spec spec = 2; }
+    Resource resource = 1;
+  }
+  message ConfigReply {
+    message Config { string text = 1; }
+    message Spec { Config proto_spec = 1; }
+    message Resource { Spec spec = 2; }
     Resource resource = 1;
   }
 
@@ -115,12 +121,10 @@ const bytes = z.instanceof(Buffer);
 const count = z.coerce.number();
 const memberId = z.string().transform((decimal) => BigInt(decimal).toString(16).padStart(16, "0"));
 const data = z.object({ metadata: z.object({ error: z.string() }).nullable(), bytes });
-const resource = z.object({
-  resource: z.object({
-    metadata: z.object({ annotations: z.record(z.string(), z.string()) }),
-    spec: z.object({ yamlSpec: z.string() }),
-  }),
-});
+const resource = z.object({ resource: z.object({ spec: z.object({ yamlSpec: z.string() }) }) });
+const config = z
+  .object({ resource: z.object({ spec: z.object({ protoSpec: z.object({ text: z.string().min(1) }) }) }) })
+  .transform(({ resource }) => resource.spec.protoSpec.text);
 const service = z.object({
   id: z.string(),
   state: z.string(),
@@ -163,7 +167,9 @@ export const api = {
   read: machine("Read", "Path", "Data", data),
   list: machine("List", "ListRequest", "FileInfo", fileInfo),
   getResource: rpc("/cosi.resource.State/Get", "ResourceRequest", "ResourceReply", resource),
-  listResources: rpc("/cosi.resource.State/List", "ResourceRequest", "ResourceReply", resource),
+  // The YAML form of this resource differs between releases, and for some texts is not valid.
+  getConfig: rpc("/cosi.resource.State/Get", "ResourceRequest", "ConfigReply", config),
+  listResources: rpc("/cosi.resource.State/List", "ResourcesRequest", "ResourceReply", resource),
 
   etcdMembers: machine(
     "EtcdMemberList",

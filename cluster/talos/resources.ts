@@ -90,11 +90,6 @@ export async function listResources<Spec>(node: NodeApi, kind: Kind<Spec>): Prom
   return (await node.readAll(api.listResources, kind)).map((reply) => specOf(kind, reply));
 }
 
-export async function readMachineConfig(node: NodeApi): Promise<string | undefined> {
-  const reply = await unlessMissing(node.read(api.getResource, MACHINE_CONFIG));
-  if (!reply) return undefined;
-  const { metadata, spec } = reply.resource;
-  // From 1.12 the text comes wrapped in a YAML string.
-  if (!("talos.dev/yaml-spec" in metadata.annotations)) return spec.yamlSpec;
-  return specOf({ ...MACHINE_CONFIG, spec: z.string() }, reply);
+export function readMachineConfig(node: NodeApi): Promise<string | undefined> {
+  return unlessMissing(node.read(api.getConfig, MACHINE_CONFIG));
 }

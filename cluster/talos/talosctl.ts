@@ -10,7 +10,7 @@ const DIFF_LINE = /^(?! ?[<>] )[ +\-@\\]/;
 export async function talosctlVersion(): Promise<string> {
   const result = await execa("talosctl", ["version", "--client", "--short"], { reject: false, timeout: 30_000 });
   if (result.code === "ENOENT") throw new Error("there is no talosctl on PATH");
-  const version = result.failed ? null : semver.coerce(result.stdout);
+  const version = result.failed ? null : semver.coerce(result.stdout, { includePrerelease: true });
   if (!version) throw new Error("`talosctl version --client` does not give a version");
   return `v${version.version}`;
 }
