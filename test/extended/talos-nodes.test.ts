@@ -3,6 +3,8 @@ import type { V1NodeList, V1PodList } from "@kubernetes/client-node";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { connectTalos, type TalosCluster } from "../../cluster/talos";
 import { type Lab, startLab } from "../lab";
+import { deployment } from "../lab/manifests";
+import { labTalosctl } from "../lab/talos/talosctl";
 import { installOptions, target } from "../unit/talos/stand-ins";
 
 const CONTROL_PLANE = ["cp-1", "cp-2", "cp-3"];
@@ -11,7 +13,10 @@ let talos: TalosCluster;
 
 beforeAll(async () => {
   const controlPlane = CONTROL_PLANE.map((name) => ({ name, role: "controlplane", version: "v1.12.6" }));
-  lab = await startLab({ nodes: [...controlPlane, { name: "w-1", role: "worker", version: "v1.12.6" }] });
+  // A worker of talosctl's own release meets its newest calls.
+  const worker = { name: "w-1", role: "worker", version: (await labTalosctl()).version };
+  const manifests = [deployment("app", 1, { nodeSelector: { "kubernetes.io/hostname": "w-1" } })];
+  lab = await startLab({ nodes: [...controlPlane, worker], manifests });
   talos = connectTalos({ path: lab.env.TALOSCONFIG });
 });
 
@@ -35,6 +40,18 @@ test("talosctl upgrades a control-plane node, which drains and uncordons itself"
   expect(lab.report()).toMatchObject({
     violations: [],
     nodes: { "cp-1": { version: "v1.12.7", installs: 1, reboots: 1, cordoned: false } },
+  });
+});
+
+test("a worker that talosctl upgrades is drained and uncordoned, from 1.13 by talosctl itself", async () => {
+  const { minor, drains } = await labTalosctl();
+  const version = `v1.${minor}.99`;
+  const result = await talosctl("w-1", "upgrade", "--image", target(version).image);
+  expect(result, result.output).toMatchObject({ exitCode: 0 });
+  expect(/evicted pod default\/app-/.test(result.output)).toBe(drains);
+  expect(lab.report()).toMatchObject({
+    violations: [],
+    nodes: { "w-1": { version, installs: 1, reboots: 1, cordoned: false } },
   });
 });
 

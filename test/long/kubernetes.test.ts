@@ -3,9 +3,13 @@ import type { V1NodeList, V1PodList } from "@kubernetes/client-node";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { expectNoChange, previewFails, rollFails, rolls, storedState } from "../drive";
 import { type Lab, startLab } from "../lab";
+import { MANIFEST_SECRET } from "../lab/talos/kubernetes-upgrade";
+import { labTalosctl, type Talosctl } from "../lab/talos/talosctl";
 
 const CONFIG = { operation: "kubernetes", version: "1.35.2", timeouts: { recover: "20s", boot: "20s", settle: "0s" } };
+const KUBERNETES_OF_TALOS = { 12: "1.30 to 1.35", 13: "1.31 to 1.36", 14: "1.32 to 1.37", 15: "1.33 to 1.38" };
 let lab: Lab;
+let client: Talosctl;
 
 async function reported() {
   const nodes = (await lab.kube<V1NodeList>("GET", "/api/v1/nodes")).body.items;
@@ -17,10 +21,12 @@ async function reported() {
 }
 
 beforeAll(async () => {
-  // The lab's talosctl is 1.12, which refuses nodes of a later release.
+  // talosctl refuses nodes of a later release, and has other ways with those of an earlier one.
+  client = await labTalosctl();
+  const { version } = client;
   const nodes = [
-    { name: "cp-1", role: "controlplane", version: "v1.12.6" },
-    { name: "w-1", role: "worker", version: "v1.12.6", faults: ["config-refused"] },
+    { name: "cp-1", role: "controlplane", version },
+    { name: "w-1", role: "worker", version, faults: ["config-refused"] },
   ];
   lab = await startLab({ nodes, kubernetes: "v1.34.3", config: CONFIG });
 });
@@ -28,12 +34,13 @@ beforeAll(async () => {
 afterAll(() => lab?.stop());
 
 test("preview lists everything that puts a version out of reach", async () => {
-  lab.setConfig({ ...CONFIG, version: "1.36.1" });
+  lab.setConfig({ ...CONFIG, version: "1.39.1" });
   const output = await previewFails(lab);
-  expect(output).toContain("with talosctl v1.12.");
+  expect(output).toContain(`with talosctl ${client.version}`);
   expect(output).toContain("skips a minor release");
-  expect(output).toContain("on w-1 supports Kubernetes 1.30 to 1.35, not v1.36.1");
-  expect(output).toContain("3 blocker(s)");
+  expect(output).toContain(`on w-1 supports Kubernetes ${KUBERNETES_OF_TALOS[client.minor]}, not v1.39.1`);
+  expect(output).toContain("5 minor releases behind the API server");
+  expect(output).toContain("4 blocker(s)");
   // Pulls count as changes.
   expect(lab.report().changes).toBe(0);
 });
@@ -51,7 +58,7 @@ test("a node that refuses its config leaves the upgrade half done, with talosctl
   for (const { address } of lab.hosts) expect(output + storedState(lab)).not.toContain(address);
 });
 
-test("the next run finishes it", async () => {
+test("the next run finishes it, and shows nothing of what the bootstrap manifests hold", async () => {
   lab.host("w-1").spec.faults = [];
   const output = await rolls(lab);
   expect(output).toContain("1 of 5 components to change");
@@ -60,6 +67,12 @@ test("the next run finishes it", async () => {
     runs: [{}, { status: "succeeded", nodes: [{ resumes: 1, unfinished: false }] }],
   });
   expect(lab.report().violations).toEqual([]);
+
+  const { body } = await lab.kube("GET", "/api/v1/namespaces/kube-system/configmaps/bootstrap");
+  expect(body).toMatchObject({ data: { token: MANIFEST_SECRET } });
+  const seen = output + storedState(lab);
+  expect(seen).toContain("ConfigMap/kube-system/bootstrap");
+  for (const secret of [MANIFEST_SECRET, btoa(MANIFEST_SECRET)]) expect(seen).not.toContain(secret);
 });
 
 test("running it again changes nothing", async () => {

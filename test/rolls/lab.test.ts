@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type Lab, startLab, withLab } from "../lab";
 import { isReady } from "../lab/cluster/watch";
 import { budget, deployment, job, nodes, pod } from "../lab/manifests";
+import { labTalosctl } from "../lab/talos/talosctl";
 
 async function succeed(lab: Lab, command: string, ...args: string[]) {
   const { exitCode, output, stdout } = await lab.run(command, args);
@@ -12,7 +13,7 @@ async function succeed(lab: Lab, command: string, ...args: string[]) {
 const talosctl = (lab: Lab, node: string, ...args: string[]) =>
   succeed(lab, "talosctl", "-n", lab.host(node).address, ...args);
 
-const upgrade = (lab: Lab, node: string, version: string) => {
+const upgrade = (lab: Lab, node: string, version: string, ...flags: string[]) => {
   const image = lab.addons.talos.node(node).bootloader.running;
   return talosctl(
     lab,
@@ -20,6 +21,7 @@ const upgrade = (lab: Lab, node: string, version: string) => {
     "upgrade",
     "--timeout=1m",
     `--image=factory.talos.dev/metal-installer/${image.schematic}:${version}`,
+    ...flags,
   );
 };
 
@@ -89,8 +91,10 @@ describe("the referee", () => {
 
   test("reports a rollback image lost to a second install", async () => {
     const lost = "w-1 lost its rollback image v1.13.7 to a second install";
-    expect(await provoked(() => upgrade(lab, "w-1", "v1.13.9"))).not.toContain(lost);
-    expect(await provoked(() => upgrade(lab, "w-1", "v1.13.9"))).toContain(lost);
+    // A budget that allows nothing would hold up talosctl's own drain for good.
+    const flags = (await labTalosctl()).drains ? ["--drain=false"] : [];
+    expect(await provoked(() => upgrade(lab, "w-1", "v1.13.9", ...flags))).not.toContain(lost);
+    expect(await provoked(() => upgrade(lab, "w-1", "v1.13.9", ...flags))).toContain(lost);
   });
 
   test("has nothing to say of a drained control-plane node's reboot", async () => {
@@ -110,14 +114,13 @@ describe("the referee", () => {
   });
 });
 
-test("an unpaced roll with plain talosctl loses volumes", () =>
+test("an unpaced roll with plain talosctl loses volumes, unless it is a talosctl whose drain waits for budgets", () =>
   withLab("test/scenarios/slow-rebuild.yaml", async (lab) => {
     await upgrade(lab, "w-1", "v1.13.9");
     expect(lab.report().violations).toEqual([]);
     await upgrade(lab, "w-2", "v1.13.9");
-    expect(lab.report().violations).toEqual(
-      expect.arrayContaining(["volume db lost its last healthy replica", "volume media lost its last healthy replica"]),
-    );
+    const lost = ["volume db lost its last healthy replica", "volume media lost its last healthy replica"];
+    expect(lab.report().violations).toEqual((await labTalosctl()).drains ? [] : expect.arrayContaining(lost));
   }));
 
 test("plain talosctl from 1.13.7 to 1.13.8 leaves a volume unable to attach, and rolling back does not cure it", () =>

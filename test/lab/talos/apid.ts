@@ -3,9 +3,10 @@ import { once } from "node:events";
 import { promisify } from "node:util";
 import { Server, ServerCredentials, type ServerWritableStream, status } from "@grpc/grpc-js";
 import type protobuf from "protobufjs";
+import { configMethods } from "./config";
 import { etcdMethods } from "./etcd";
 import { fileMethods } from "./files";
-import { configMethods } from "./kubernetes-upgrade";
+import { kubeconfigMethods } from "./kubernetes-upgrade";
 import type { TalosNode } from "./node";
 import type { Authority } from "./pki";
 import { isSensitive, resourceMethods } from "./resources";
@@ -20,6 +21,7 @@ const METHODS = {
   ...etcdMethods,
   ...sequenceMethods,
   ...configMethods,
+  ...kubeconfigMethods,
 };
 
 const FLUSH_PATIENCE = 5_000;
@@ -120,7 +122,9 @@ export class Apid {
     if (this.self.hasFault("api-unavailable")) throw new StatusError(status.UNAVAILABLE, "connection reset by peer");
     const node = this.reach(target);
     const roles: string[] = [stream.getAuthContext().sslPeerCertificate?.subject.O ?? []].flat();
-    const enough = TALOS_ROLES.slice(TALOS_ROLES.indexOf(isSensitive(stream.request) ? "os:admin" : procedure.role));
+    const enough = TALOS_ROLES.slice(
+      TALOS_ROLES.indexOf(isSensitive(stream.request, node.version) ? "os:admin" : procedure.role),
+    );
     if (!enough.some((role) => roles.includes(role))) throw new StatusError(status.PERMISSION_DENIED, "not authorized");
 
     if (procedure.changes) node.host.countChange(procedure.name);

@@ -6,6 +6,8 @@ import type { TalosNode } from "./node";
 import { type Methods, StatusError } from "./wire";
 
 const ETCD_TIMEOUT = 5_000;
+/** Talos asks etcd to refuse these while it has no leader. */
+const NEEDS_LEADER = /^cluster\/member\//;
 
 interface Member {
   ID: string;
@@ -20,9 +22,11 @@ type Alarm = { memberID: string; alarm: string };
 async function post({ host }: TalosNode, path: string, body: object, timeout: number): Promise<Response> {
   if (host.role !== "controlplane")
     throw new StatusError(status.UNIMPLEMENTED, "etcd is only available on control plane nodes");
-  const options = { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(timeout) };
+  const headers = { "Grpc-Metadata-hasleader": String(NEEDS_LEADER.test(path)) };
+  const options = { method: "POST", headers, body: JSON.stringify(body), signal: AbortSignal.timeout(timeout) };
   const response = await fetch(`${host.etcdUrl}/v3/${path}`, options).catch(() => {
-    throw new Error(`failed to reach etcd at ${host.address}:2379: context deadline exceeded`);
+    // Talos waits for etcd until the caller's deadline. The lab skips the wait.
+    throw new StatusError(status.DEADLINE_EXCEEDED, "context deadline exceeded");
   });
   if (!response.ok) throw new Error(((await response.json()) as { message: string }).message);
   return response;
@@ -50,7 +54,7 @@ export function isEtcdHealthy(node: TalosNode): Promise<boolean> {
 
 export async function validateEtcdForUpgrade(node: TalosNode, nodes: TalosNode[]): Promise<void> {
   const refuse = (cause: string) => new Error(`error validating etcd for upgrade: ${cause}`);
-  const all = await members(node);
+  const all = await members(node).catch((error: Error) => Promise.reject(refuse(error.message)));
   if (all.length === 2) throw refuse("etcd member count(2) is insufficient to maintain quorum if upgrade commences");
   for (const { ID, name } of all) {
     const member = `etcd member ${BigInt(ID).toString(16).padStart(16, "0")}`;
@@ -111,7 +115,10 @@ export const etcdMethods: Methods = {
     role: "os:admin",
     changes: true,
     async handle({ node }) {
-      const [all, { header, leader }] = await Promise.all([members(node), memberStatus(node)]);
+      const [all, { header, leader }] = await Promise.all([members(node), memberStatus(node)]).catch((error: Error) => {
+        if (error instanceof StatusError) throw error;
+        throw new Error(`failed to forfeit leadership: failed to list etcd members: ${error.message}`);
+      });
       // Talos takes the first other member, without asking whether it is well.
       const heir = all.find(({ ID }) => ID !== header.member_id);
       if (!heir) throw new Error("failed to forfeit leadership: cannot forfeit leadership, only one member");
@@ -124,8 +131,14 @@ export const etcdMethods: Methods = {
   "MachineService.EtcdRemoveMemberByID": {
     role: "os:admin",
     changes: true,
-    handle: async ({ node }, { memberId }: { memberId: string }) =>
-      void (await ask(node, "cluster/member/remove", { ID: memberId })),
+    async handle({ node }, { memberId }: { memberId: string }) {
+      await ask(node, "cluster/member/remove", { ID: memberId }).catch((error: Error) => {
+        if (error instanceof StatusError) throw error;
+        const cause = `failed to remove member ${memberId}: ${error.message}`;
+        if (cause.endsWith("member not found")) throw new StatusError(status.NOT_FOUND, cause);
+        throw new Error(`failed to remove member: ${cause}`);
+      });
+    },
   },
 
   "MachineService.EtcdSnapshot": {

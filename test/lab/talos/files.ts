@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { status } from "@grpc/grpc-js";
+import semver from "semver";
 import type { TalosNode } from "./node";
 import { type Methods, StatusError } from "./wire";
 
@@ -19,10 +20,29 @@ function sendInChunks(send: (message: object) => void, content: Buffer): void {
   for (let start = 0; start < content.length; start += CHUNK) send({ bytes: content.subarray(start, start + CHUNK) });
 }
 
+/** Fails in Go's words. */
+function look(node: TalosNode, call: "stat" | "lstat", path: string): Stats {
+  try {
+    return (call === "stat" ? statSync : lstatSync)(onDisk(node, path));
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOTDIR") throw new Error(`${call} ${path}: not a directory`);
+    if (code !== "ENOENT") throw error;
+    const message = `${call} ${path}: no such file or directory`;
+    throw new StatusError(call === "stat" ? status.NOT_FOUND : status.UNKNOWN, message);
+  }
+}
+
+/** A link is followed where a walk begins, and nowhere else. */
+function followed(node: TalosNode, path: string, linksLeft = 255): string {
+  if (!look(node, "lstat", path).isSymbolicLink()) return path;
+  if (linksLeft === 0) throw new Error("EvalSymlinks: too many links");
+  return followed(node, resolve("/", dirname(path), readlinkSync(onDisk(node, path))), linksLeft - 1);
+}
+
 function* walk(node: TalosNode, root: string, relativeName: string, depth: number): Generator<object> {
   const name = resolve("/", root, relativeName);
-  const stats = lstatSync(onDisk(node, name), { throwIfNoEntry: false });
-  if (!stats) throw new Error(`lstat ${name}: no such file or directory`);
+  const stats = look(node, "lstat", name);
   const [isDir, isLink] = [stats.isDirectory(), stats.isSymbolicLink()];
   yield {
     name,
@@ -43,9 +63,7 @@ export const fileMethods: Methods = {
     role: "os:admin",
     handle({ node, send }, { path }: { path: string }) {
       if (path === "/proc/sys/kernel/random/boot_id") return send({ bytes: Buffer.from(`${node.host.bootId}\n`) });
-      const stats = statSync(onDisk(node, path), { throwIfNoEntry: false });
-      if (!stats) throw new StatusError(status.NOT_FOUND, `stat ${path}: no such file or directory`);
-      if (!stats.isFile()) throw new Error("path must be a regular file");
+      if (!look(node, "stat", path).isFile()) throw new Error("path must be a regular file");
       sendInChunks(send, readFileSync(onDisk(node, path)));
     },
   },
@@ -53,8 +71,8 @@ export const fileMethods: Methods = {
   "MachineService.List": {
     role: "os:reader",
     handle({ node, send }, request: { root: string; recurse: boolean; recursionDepth: number }) {
-      for (const entry of walk(node, request.root, ".", request.recurse ? request.recursionDepth || -1 : 1))
-        send(entry);
+      const depth = request.recurse ? request.recursionDepth || -1 : 1;
+      for (const entry of walk(node, followed(node, request.root), ".", depth)) send(entry);
     },
   },
 
@@ -63,8 +81,12 @@ export const fileMethods: Methods = {
     handle({ node, send }, { rootPath }: { rootPath: string }) {
       const root = onDisk(node, rootPath);
       const stats = statSync(root, { throwIfNoEntry: false });
-      // Talos reports a failed archive inside the stream, under an OK status.
-      if (!stats) return send({ metadata: { error: `lstat ${rootPath}: no such file or directory` } });
+      if (!stats) {
+        const error = `lstat ${rootPath}: no such file or directory`;
+        if (semver.gte(node.version, "1.14.0-0")) throw new Error(error);
+        // An earlier Talos reports a failed archive inside the stream, under an OK status.
+        return send({ metadata: { error } });
+      }
       if (stats.isDirectory()) sendArchive(send, root, readdirSync(root));
       else sendArchive(send, dirname(root), [basename(root)]);
     },

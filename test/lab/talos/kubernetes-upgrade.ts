@@ -1,4 +1,5 @@
 // What `talosctl upgrade-k8s` needs from a node. Images and reported versions change; the real programs do not.
+import { randomBytes } from "node:crypto";
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
@@ -10,19 +11,26 @@ import { sendArchive } from "./files";
 import type { Kind, Resource } from "./resources";
 import { encode, type Methods, StatusError } from "./wire";
 
-const NO_REBOOT = 2;
-
-/** Each component, its key under `cluster` in the machine configuration, and its resource. */
+/** Each component, its key under `cluster` in the machine configuration, and the stem of its document and resource. */
 const STATIC_PODS = [
-  { name: "kube-apiserver", key: "apiServer", type: "APIServerConfigs", message: "ImageSpec" },
+  { name: "kube-apiserver", key: "apiServer", stem: "APIServer", message: "ImageSpec" },
   {
     name: "kube-controller-manager",
     key: "controllerManager",
-    type: "ControllerManagerConfigs",
+    stem: "ControllerManager",
     message: "OptionalImageSpec",
   },
-  { name: "kube-scheduler", key: "scheduler", type: "SchedulerConfigs", message: "OptionalImageSpec" },
+  { name: "kube-scheduler", key: "scheduler", stem: "Scheduler", message: "OptionalImageSpec" },
 ];
+
+/** What the bootstrap manifests hold, and so what talosctl may print in its diffs of them. */
+export const MANIFEST_SECRET = randomBytes(8).toString("hex");
+
+/** The nodes never apply these, so that the first upgrade has something to bring up to date. */
+const MANIFESTS = [
+  { kind: "Secret", data: { token: btoa(MANIFEST_SECRET) } },
+  { kind: "ConfigMap", data: { token: MANIFEST_SECRET } },
+].map((object) => ({ apiVersion: "v1", metadata: { name: "bootstrap", namespace: "kube-system" }, ...object }));
 
 /** The Kubernetes programs that a node runs, as its machine configuration has them. */
 export class KubernetesComponents {
@@ -49,18 +57,30 @@ export class KubernetesComponents {
     }
   }
 
+  /** The components as documents of a machine configuration. */
+  documents(): object[] {
+    const pods = STATIC_PODS.flatMap(({ name, stem }) => {
+      const pod = this.staticPods.get(name);
+      return pod ? [{ kind: `Kube${stem}Config`, image: pod.image }] : [];
+    });
+    const kubelet = { kind: "KubeletConfig", image: this.kubeletImage };
+    return [kubelet, ...pods].map((document) => ({ apiVersion: "v1alpha1", ...document }));
+  }
+
   async apply(config: string): Promise<void> {
-    const [document] = parseAllDocuments(config);
-    const imageAt = (...path: string[]) => document?.getIn([...path, "image"]) as string | undefined;
-    for (const { name, key } of STATIC_PODS) {
-      const [pod, image] = [this.staticPods.get(name), imageAt("cluster", key)];
+    const documents = parseAllDocuments(config);
+    const ofKind = (kind?: string) => documents.find((document) => document.get("kind") === kind);
+    const imageOf = (kind: string, ...legacyPath: string[]) =>
+      (ofKind(kind)?.get("image") ?? ofKind()?.getIn([...legacyPath, "image"])) as string | undefined;
+    for (const { name, key, stem } of STATIC_PODS) {
+      const [pod, image] = [this.staticPods.get(name), imageOf(`Kube${stem}Config`, "cluster", key)];
       if (!pod || !image || image === pod.image) continue;
       this.staticPods.set(name, { image, revision: pod.revision + 1 });
       this.changes.add();
       await this.renderStaticPods([name]);
     }
 
-    const kubeletImage = imageAt("machine", "kubelet");
+    const kubeletImage = imageOf("KubeletConfig", "machine", "kubelet");
     if (!kubeletImage || kubeletImage === this.kubeletImage) return;
     this.kubeletImage = kubeletImage;
     this.setKubeletRunning(false);
@@ -80,10 +100,20 @@ const decoded = (message: string, spec: object, version = 1): Resource => ({
   version,
 });
 
+function struct(object: object): object {
+  const value = (field: unknown) => (typeof field === "string" ? { text: field } : { struct: struct(field as object) });
+  return { fields: Object.fromEntries(Object.entries(object).map(([key, field]) => [key, value(field)])) };
+}
+
+function manifests(): Record<string, Resource> {
+  const protoSpec = encode("ManifestSpec", { items: MANIFESTS.map((object) => ({ object: struct(object) })) });
+  return { "00-bootstrap": { spec: MANIFESTS, protoSpec } };
+}
+
 export const KUBERNETES_KINDS: Kind[] = [
-  ...STATIC_PODS.map(({ name, type, message }): Kind => ({
+  ...STATIC_PODS.map(({ name, stem, message }): Kind => ({
     namespace: "controlplane",
-    type: `${type}.kubernetes.talos.dev`,
+    type: `${stem}Configs.kubernetes.talos.dev`,
     list({ kubernetes }) {
       const pod = kubernetes.staticPods.get(name);
       return pod && { [name]: decoded(message, { enabled: true, image: pod.image }, pod.revision) };
@@ -102,25 +132,16 @@ export const KUBERNETES_KINDS: Kind[] = [
       return kubernetes.isKubeletRunning ? { kubelet } : undefined;
     },
   },
-  // Empty, so talosctl finds no removed flag to object to, and no bootstrap manifest to bring up to date.
+  // Empty, so talosctl finds no removed flag to object to.
   { namespace: "k8s", type: "StaticPods.kubernetes.talos.dev", list: () => undefined },
-  { namespace: "controlplane", type: "Manifests.kubernetes.talos.dev", list: () => undefined },
+  {
+    namespace: "controlplane",
+    type: "Manifests.kubernetes.talos.dev",
+    list: ({ host }) => (host.role === "controlplane" ? manifests() : undefined),
+  },
 ];
 
-export const configMethods: Methods = {
-  "MachineService.ApplyConfiguration": {
-    role: "os:admin",
-    changes: true,
-    async handle({ node }, { data, mode }: { data: Buffer; mode: number }) {
-      if (mode !== NO_REBOOT)
-        throw new StatusError(status.UNIMPLEMENTED, "the lab applies configuration only with --mode=no-reboot");
-      if (node.hasFault("config-refused")) throw new Error("failed to save the configuration: no space left on device");
-      node.config = data.toString();
-      await node.kubernetes.apply(node.config);
-      return { mode };
-    },
-  },
-
+export const kubeconfigMethods: Methods = {
   "MachineService.Kubeconfig": {
     role: "os:admin",
     handle({ node, lab, send }) {

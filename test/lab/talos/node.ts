@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { stringify } from "yaml";
 import type { BootedSystem, Host } from "../host";
 import { Bootloader } from "./bootloader";
+import { generateConfig } from "./config";
 import { Feed } from "./feed";
 import { liftOwnCordon, untilReady } from "./kubernetes";
 import { KubernetesComponents } from "./kubernetes-upgrade";
@@ -37,6 +37,8 @@ export class TalosNode {
   bootloader: Bootloader;
   /** The machine configuration, as text. */
   config: string;
+  /** What has been applied or staged in this boot, and so is what the next one will use. */
+  savedConfig?: string;
   readonly kubernetes: KubernetesComponents;
   stage: Stage = "booting";
   ready = false;
@@ -65,12 +67,8 @@ export class TalosNode {
     const image = registry.imageFor(spec);
     const previous = spec.previousVersion ? { ...image, version: spec.previousVersion } : undefined;
     this.bootloader = new Bootloader(host, spec.firmware, image, previous);
-    this.config = stringify({
-      version: "v1alpha1",
-      machine: { type: host.role, token: `lab000.${randomBytes(8).toString("hex")}`, network: { hostname: host.name } },
-      cluster: { clusterName: "lab" },
-    });
     this.kubernetes = new KubernetesComponents(host, kubernetesVersion, spec.kubeletVersion);
+    this.config = generateConfig(host, spec.version, this.kubernetes);
     this.power.abort();
     host.onPower((up) => (up ? this.begin() : this.end()));
   }
@@ -108,6 +106,11 @@ export class TalosNode {
   setStage(stage: Stage, ready = false): void {
     Object.assign(this, { stage, ready });
     this.publish("MachineStatusEvent", { stage, status: { ready } });
+  }
+
+  async activate(config: string): Promise<void> {
+    this.config = config;
+    await this.kubernetes.apply(config);
   }
 
   /** The end of every sequence. */
@@ -180,6 +183,9 @@ export class TalosNode {
   }
 
   private async becomeReady(thisBoot: AbortSignal): Promise<void> {
+    const { savedConfig } = this;
+    this.savedConfig = undefined;
+    if (savedConfig) await this.activate(savedConfig);
     await this.onPower();
     await liftOwnCordon(this.host, thisBoot);
     await untilReady(this.host, thisBoot);

@@ -23,6 +23,7 @@ export interface Kind {
 }
 
 const MACHINE_CONFIGS = "MachineConfigs.config.talos.dev";
+const SENSITIVE_FROM_1_13 = ["KubeletSpecs.kubernetes.talos.dev", "APIServerConfigs.kubernetes.talos.dev"];
 const one = (id: string, spec: unknown) => ({ [id]: { spec } });
 
 function extensions(node: TalosNode) {
@@ -32,8 +33,15 @@ function extensions(node: TalosNode) {
   return Object.fromEntries(versions.map((metadata, index) => [index, { spec: { image: `${index}.sqsh`, metadata } }]));
 }
 
-function machineConfig({ config }: TalosNode) {
-  return { v1alpha1: { spec: config, protoSpec: encode("MachineConfigSpec", { yaml: Buffer.from(config) }) } };
+function machineConfig({ config, savedConfig }: TalosNode) {
+  const resource = (spec: string) => ({ spec, protoSpec: encode("MachineConfigSpec", { yaml: Buffer.from(spec) }) });
+  return { ...(savedConfig && { persistent: resource(savedConfig) }), v1alpha1: resource(config) };
+}
+
+/** talosctl decodes this one, to find the Node that it must drain. */
+function nodename({ host }: TalosNode) {
+  const spec = { nodename: host.name };
+  return { nodename: { spec, protoSpec: encode("NodenameSpec", spec) } };
 }
 
 function etcdSpec(node: TalosNode, { lab }: Cluster) {
@@ -52,11 +60,7 @@ const KINDS: Kind[] = [
   ...KUBERNETES_KINDS,
   { namespace: "config", type: MACHINE_CONFIGS, aliases: ["mc"], list: machineConfig },
   { namespace: "config", type: "MachineTypes.config.talos.dev", list: ({ host }) => one("machine-type", host.role) },
-  {
-    namespace: "k8s",
-    type: "Nodenames.kubernetes.talos.dev",
-    list: ({ host }) => one("nodename", { nodename: host.name }),
-  },
+  { namespace: "k8s", type: "Nodenames.kubernetes.talos.dev", list: nodename },
   { namespace: "runtime", type: "ExtensionStatuses.runtime.talos.dev", aliases: ["extensions"], list: extensions },
   {
     namespace: "runtime",
@@ -112,9 +116,13 @@ function goYaml(spec: unknown): string {
 type Query = { namespace: string; type: string; id: string };
 
 function find({ node, ...cluster }: Call, { namespace, type }: Query) {
-  const kind = [DEFINITIONS, ...KINDS].find((kind) => kind.type === type && kind.namespace === namespace);
+  const kinds = [DEFINITIONS, ...KINDS];
+  const kind = kinds.find((kind) => kind.type === type);
   if (!kind || semver.lt(node.version, kind.since ?? "0.0.0"))
     throw new StatusError(status.PERMISSION_DENIED, `resource type "${type}" is not supported`);
+  if (!kinds.some((kind) => kind.namespace === namespace))
+    throw new StatusError(status.PERMISSION_DENIED, `namespace "${namespace}" is not supported`);
+  if (kind.namespace !== namespace) return [];
   return Object.entries(kind.list(node, cluster) ?? {}).map(([id, { spec, protoSpec, version = 1 }]) => {
     // Before 1.12 the machine configuration was sent as it is, not as a YAML string.
     const isRaw = type === MACHINE_CONFIGS && semver.lt(node.version, "1.12.0");
@@ -173,6 +181,7 @@ export const resourceMethods: Methods = {
 };
 
 /** Whether only os:admin may make this request. */
-export function isSensitive(request: object): boolean {
-  return "type" in request && request.type === MACHINE_CONFIGS;
+export function isSensitive(request: object, version: string): boolean {
+  const types = [MACHINE_CONFIGS, ...(semver.gte(version, "1.13.0-0") ? SENSITIVE_FROM_1_13 : [])];
+  return "type" in request && types.includes(request.type as string);
 }

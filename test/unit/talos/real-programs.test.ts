@@ -1,59 +1,29 @@
 // Real talosctl checks the simulated nodes, and a real etcd stands behind their etcd calls.
-import { execFile, spawn } from "node:child_process";
+import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
-import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { reservePort } from "../../lab/ports";
-import { labTools } from "../../lab/tools";
-import {
-  BOOT0004,
-  installOptions,
-  LONGHORN_SCHEMATIC,
-  PADDED_BOOT_ENTRY,
-  startNodes,
-  target,
-  temporaryDirectory,
-} from "./stand-ins";
+import { labTalosctl, type Talosctl } from "../../lab/talos/talosctl";
+import { startEtcd } from "./real-etcd";
+import { BOOT0004, installOptions, LONGHORN_SCHEMATIC, PADDED_BOOT_ENTRY, startNodes, target } from "./stand-ins";
 
-let bin: string;
-beforeAll(async () => void ({ bin } = await labTools()));
+let client: Talosctl;
+beforeAll(async () => void (client = await labTalosctl()));
+
+/** From 1.14, talosctl asks each node by itself, and does not name the only one. */
+const listed = (name: string) => new RegExp(`^${client.minor >= 14 ? "" : "[\\d.]+ +"}${name}$`, "m");
 
 async function withTalosctl(specs: Parameters<typeof startNodes>[0]) {
   const nodes = await startNodes(specs);
   async function talosctl(name: string, ...args: string[]) {
     const options = { env: { ...nodes.talos.env, HOME: nodes.directory }, cwd: nodes.directory, timeout: 30_000 };
-    return (await promisify(execFile)(join(bin, "talosctl"), ["-n", nodes.host(name).address, ...args], options))
-      .stdout;
+    return (await promisify(execFile)(client.path, ["-n", nodes.host(name).address, ...args], options)).stdout;
   }
   return { ...nodes, talosctl };
-}
-
-async function startEtcd() {
-  const [client, peer] = (await Promise.all([reservePort("127.0.0.1"), reservePort("127.0.0.1")])).map(
-    (port) => `http://127.0.0.1:${port}`,
-  ) as [string, string];
-  const urls = [`--listen-client-urls=${client}`, `--advertise-client-urls=${client}`, `--listen-peer-urls=${peer}`];
-  const member = [
-    "--name=cp",
-    `--data-dir=${temporaryDirectory()}`,
-    "--heartbeat-interval=20",
-    "--election-timeout=100",
-  ];
-  const etcd = spawn(join(bin, "etcd"), [...member, ...urls], { stdio: "ignore" });
-  onTestFinished(async () => void (etcd.kill("SIGKILL") && (await once(etcd, "exit"))));
-  await vi.waitUntil(
-    () =>
-      fetch(`${client}/health`).then(
-        ({ ok }) => ok,
-        () => false,
-      ),
-    30_000,
-  );
-  return client;
 }
 
 test("talosctl reads versions, files, resources and services", async () => {
@@ -61,13 +31,11 @@ test("talosctl reads versions, files, resources and services", async () => {
     cp: {},
     w: { version: "v1.12.6", files: { "/var/a/b": "text\n" } },
   });
-  expect(JSON.parse(await talosctl("w", "version", "--json"))).toMatchObject({
-    metadata: { hostname: host("w").address },
-    version: { tag: "v1.12.6" },
-  });
+  const { version, metadata } = JSON.parse(await talosctl("w", "version", "--json"));
+  expect([version.tag, metadata?.hostname]).toEqual(["v1.12.6", client.minor >= 14 ? undefined : host("w").address]);
   expect(await talosctl("w", "read", "/var/a/b")).toBe("text\n");
   await expect(talosctl("w", "read", "/var/nothing")).rejects.toThrow("no such file");
-  expect(await talosctl("w", "list", "-r", "/var")).toMatch(/ a\/b\n/);
+  expect(await talosctl("w", "list", "-r", "/var")).toMatch(listed("a/b"));
   await talosctl("w", "copy", "/var/a", "copied");
   expect(readFileSync(join(directory, "copied/b"), "utf8")).toBe("text\n");
   expect(await talosctl("w", "get", "extensions", "-o", "yaml")).toContain(`version: ${LONGHORN_SCHEMATIC}`);
@@ -77,20 +45,38 @@ test("talosctl reads versions, files, resources and services", async () => {
   expect(await talosctl("w", "service")).toMatch(/kubelet +Running +OK/);
 });
 
+/** These nodes have no Kubernetes for talosctl to drain. */
+const upgradeTo = (version: string) => [
+  "upgrade",
+  "--image",
+  target(version).image,
+  ...(client.drains ? ["--drain=false"] : []),
+];
+
 test("talosctl upgrades a node, waits for it, and rolls it back", async () => {
-  const { talosctl, talos, returned } = await withTalosctl({ cp: {}, w: {} });
-  await talosctl("w", "upgrade", "--image", target("v1.13.9").image);
+  const { talosctl, talos, returned, host } = await withTalosctl({ cp: {}, w: {} });
+  await talosctl("w", ...upgradeTo("v1.13.9"));
   expect([talos.node("w").version, talos.node("w").ready]).toEqual(["v1.13.9", true]);
+  expect(host("w").changes).toEqual(
+    client.drains
+      ? ["ImageService.Pull", "LifecycleService.Upgrade", "MachineService.Reboot"]
+      : ["MachineService.Upgrade"],
+  );
   await talosctl("w", "rollback");
   await returned("w", 2);
   expect(talos.node("w").version).toBe("v1.13.7");
 });
 
-test("talosctl reports a failed installer, though the node comes back on the new version", async () => {
+test("talosctl reports a failed installer, though the node's next boot is of the new version", async () => {
   const { talosctl, talos, returned } = await withTalosctl({ cp: {}, w: { files: { [BOOT0004]: PADDED_BOOT_ENTRY } } });
-  await expect(talosctl("w", "upgrade", "--image", target("v1.13.9").image)).rejects.toThrow(
-    "error running phase 9 in upgrade sequence",
-  );
+  const upgrade = talosctl("w", ...upgradeTo("v1.13.9"));
+  if (client.drains) {
+    await expect(upgrade).rejects.toThrow(/dangling bytes[^]*upgrade failed with exit code 1/);
+    expect(talos.node("w")).toMatchObject({ version: "v1.13.7", boots: [] });
+    await talosctl("w", "reboot");
+  } else {
+    await expect(upgrade).rejects.toThrow("error running phase 9 in upgrade sequence");
+  }
   await returned("w");
   expect(talos.node("w").version).toBe("v1.13.9");
 });
@@ -98,7 +84,7 @@ test("talosctl reports a failed installer, though the node comes back on the new
 test("a reader may list files, but not read them or the machine config", async () => {
   const { talosctl, talos, endpoint } = await withTalosctl({ cp: { files: { "/var/a": "" } } });
   writeFileSync(talos.env.TALOSCONFIG!, talos.authority.talosconfig("os:reader", [endpoint("cp")]));
-  expect(await talosctl("cp", "list", "/var")).toMatch(/ a\n/);
+  expect(await talosctl("cp", "list", "/var")).toMatch(listed("a"));
   await expect(talosctl("cp", "read", "/var/a")).rejects.toThrow("not authorized");
   await expect(talosctl("cp", "get", "mc")).rejects.toThrow("not authorized");
 });

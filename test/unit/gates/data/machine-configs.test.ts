@@ -3,10 +3,12 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import semver from "semver";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { InputError } from "../../../../cluster/errors";
+import { machineSettings } from "../../../../cluster/machine-settings";
 import { machineConfigsGate } from "../../../../gates/data/machine-configs";
-import { labTools } from "../../../lab/tools";
+import { labTalosctl } from "../../../lab/talos/talosctl";
 import { standIn } from "./stand-in";
 
 const folder = mkdtempSync(join(tmpdir(), "paceline-configs-"));
@@ -14,8 +16,7 @@ const generated = join(folder, "generated configs");
 let talosctl, version;
 
 beforeAll(async () => {
-  talosctl = join((await labTools()).bin, "talosctl");
-  version = /v\d+\.\d+\.\d+/.exec(execFileSync(talosctl, ["version", "--client", "--short"]).toString())[0];
+  ({ path: talosctl, version } = await labTalosctl());
   execFileSync(talosctl, ["gen", "config", "test", "https://127.0.0.1:6443", "--output", generated], {
     stdio: "ignore",
   });
@@ -37,13 +38,29 @@ describe("machine configs", () => {
     const token = /token: (\S+)/.exec(good)[1];
     const [misspelt, diskless] = [join(folder, "misspelt.yaml"), join(folder, "diskless.yaml")];
     writeFileSync(misspelt, good.replace("token:", "tokn:"));
-    writeFileSync(diskless, good.replace(/^ +disk: .*$/m, ""));
+    // From 1.14, a new config names its disk in a document that is judged alike in every mode.
+    const words = ["--talos-version=v1.12", "--output-types=worker", "--output=-"];
+    const legacy = execFileSync(talosctl, ["gen", "config", "test", "https://127.0.0.1:6443", ...words], {
+      stdio: "pipe",
+    });
+    writeFileSync(diskless, legacy.toString().replace(/^ +disk: .*$/m, ""));
     const findings = await ask({ files: [misspelt, generated, diskless] });
     expect(findings).toMatchObject(
       [misspelt, diskless].map((file) => ({ verdict: "block", found: expect.stringContaining(file) })),
     );
     expect(JSON.stringify(findings)).not.toContain(token);
     expect(await ask({ files: [diskless], mode: "cloud" })).toEqual([]);
+  });
+
+  it("reads the settings that gates need from what talosctl generates", () => {
+    const kubelet = { shutdownGracePeriod: "90s" };
+    const etcd = { cluster: { etcd: { extraArgs: { "listen-metrics-urls": "http://127.0.0.1:2381" } } } };
+    const patch = semver.gte(version, "1.14.0-0")
+      ? { apiVersion: "v1alpha1", kind: "KubeletConfig", config: kubelet }
+      : { machine: { kubelet: { extraConfig: kubelet } } };
+    const patches = [etcd, patch].map((each) => `--patch=${JSON.stringify(each)}`);
+    const config = execFileSync(talosctl, ["machineconfig", "patch", join(generated, "controlplane.yaml"), ...patches]);
+    expect(machineSettings(config.toString())).toEqual({ kubelet, etcdMetricsUrls: ["http://127.0.0.1:2381"] });
   });
 
   it("does not take the word of another version's talosctl", async () => {
