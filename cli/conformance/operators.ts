@@ -4,7 +4,7 @@ import { findKuredLock } from "../../cluster/kured";
 import * as velero from "../../cluster/velero";
 import { ACTIVE_PHASES, FINISHED_PHASES, tupprKinds } from "../../gates/core/rivals";
 import { policy } from "../../gates/policy";
-import { readReplicas } from "../../gates/services/openbao-replicas";
+import { LEADERLESS, readReplicas } from "../../gates/services/openbao-replicas";
 import { absent, inEach, inSome, isTime, type Notes, ok, type Part, type Scene, unread } from "./check";
 import { isServed, listed, together } from "./lists";
 import { counted, say } from "./words";
@@ -107,9 +107,10 @@ async function openBao({ look }: Scene): Promise<Notes> {
   );
   const strange = failures.filter((text) => text.includes("Paceline cannot read"));
   const shamir = seals.filter(({ initialized, type }) => initialized && type === "shamir");
-  const tally = say`${seals.length} of ${replicas.length} replicas gave a seal status`;
+  const answered = seals.length + replicas.filter(({ seal }) => seal === LEADERLESS).length;
+  const tally = say`${answered} of ${replicas.length} replicas gave a seal status`;
   return [
-    seals.length > 0 && failures.length === 0 ? ok(tally) : unread(tally),
+    answered > 0 && failures.length === 0 ? ok(tally) : unread(tally),
     inEach(failures, (text) => !strange.includes(text), say`a seal status that Paceline can read`),
     inEach(shamir, ({ t, progress }) => t >= 1 && progress < t, say`a threshold above the shares given so far`),
   ];

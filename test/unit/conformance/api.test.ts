@@ -113,6 +113,7 @@ describe("the API server's ways", () => {
 
 test.each([
   ["sealed", { type: "shamir", initialized: true, sealed: true, t: 3, progress: 1 }],
+  ["with no leader", { type: "shamir", initialized: true, sealed: false, t: 3, progress: 0, ha_enabled: true }],
   ["with no threshold", { type: "shamir", initialized: true, sealed: true, t: 0, progress: 0 }, /^OpenBao: mismatch/],
   ["in another form", { state: PRIVATE }, /^OpenBao: mismatch/],
   ["not listening", undefined, /^OpenBao: unread: 0 of 1/],
