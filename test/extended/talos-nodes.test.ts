@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { connectTalos, type TalosCluster } from "../../cluster/talos";
 import { type Lab, startLab } from "../lab";
 import { deployment } from "../lab/manifests";
+import { MANIFEST_SECRET } from "../lab/talos/kubernetes-upgrade";
 import { labTalosctl } from "../lab/talos/talosctl";
 import { installOptions, target } from "../unit/talos/stand-ins";
 
@@ -58,6 +59,8 @@ test("a worker that talosctl upgrades is drained and uncordoned, from 1.13 by ta
 test("talosctl upgrade-k8s changes every static pod and kubelet", async () => {
   const result = await talosctl("cp-1", "upgrade-k8s", "--to", "1.35.2");
   expect(result, result.output).toMatchObject({ exitCode: 0 });
+  // Which is why Paceline leaves its diffs out.
+  expect(result.output).toContain(MANIFEST_SECRET);
   const nodes = (await lab.kube<V1NodeList>("GET", "/api/v1/nodes")).body.items;
   expect(nodes.map(({ status }) => status?.nodeInfo?.kubeletVersion)).toEqual(Array(4).fill("v1.35.2"));
   const pods = (await lab.kube<V1PodList>("GET", "/api/v1/pods?labelSelector=tier%3Dcontrol-plane")).body.items;

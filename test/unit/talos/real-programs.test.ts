@@ -2,14 +2,23 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { talosctlVersion } from "../../../cluster/talos/talosctl";
 import { reservePort } from "../../lab/ports";
 import { labTalosctl, type Talosctl } from "../../lab/talos/talosctl";
 import { startEtcd } from "./real-etcd";
-import { BOOT0004, installOptions, LONGHORN_SCHEMATIC, PADDED_BOOT_ENTRY, startNodes, target } from "./stand-ins";
+import {
+  BOOT0004,
+  installOptions,
+  LONGHORN_SCHEMATIC,
+  PADDED_BOOT_ENTRY,
+  startNodes,
+  target,
+  temporaryDirectory,
+} from "./stand-ins";
 
 let client: Talosctl;
 beforeAll(async () => void (client = await labTalosctl()));
@@ -79,6 +88,28 @@ test("talosctl reports a failed installer, though the node's next boot is of the
   }
   await returned("w");
   expect(talos.node("w").version).toBe("v1.13.9");
+});
+
+test("a config that talosctl stages waits for the next boot", async () => {
+  const { talosctl, machine, directory, returned } = await withTalosctl({ cp: {} });
+  const active = await machine("cp").config();
+  const staged = `${active}debug: true\n`;
+  writeFileSync(join(directory, "staged.yaml"), staged);
+  await talosctl("cp", "apply-config", "--mode=staged", "--file=staged.yaml");
+  expect(await machine("cp").config()).toBe(active);
+  await machine("cp").reboot("default");
+  await returned("cp");
+  expect(await machine("cp").config()).toBe(staged);
+});
+
+test("talosctl's version is read whole, also that of a release candidate", async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  vi.stubEnv("PATH", dirname(client.path));
+  expect(await talosctlVersion()).toBe(client.version);
+  const folder = temporaryDirectory();
+  writeFileSync(join(folder, "talosctl"), "#!/bin/sh\nprintf 'Client:\\nTalos v1.14.0-rc.1\\n'", { mode: 0o755 });
+  vi.stubEnv("PATH", folder);
+  expect(await talosctlVersion()).toBe("v1.14.0-rc.1");
 });
 
 test("a reader may list files, but not read them or the machine config", async () => {
