@@ -68,6 +68,8 @@ test("a replacement that fails after etcd is resumed, and says that storage cann
   await lab.kube("PATCH", "/api/v1/nodes/cp-3", { metadata: { finalizers: null } });
   expect.soft(await up(replace)).toMatch(/cannot reach full health/);
   expect.soft(lastNode()).toMatchObject({ node: "cp-3", resumes: 2, status: "succeeded" });
+  const entry = await lab.kube("GET", "/apis/longhorn.io/v1beta2/namespaces/longhorn-system/nodes/cp-3");
+  expect.soft(entry.status).toBe(404);
   await expectNothingToDo(replace);
 });
 

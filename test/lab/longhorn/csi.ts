@@ -18,7 +18,7 @@ export const DEFAULT_SETTINGS = {
   "disable-scheduling-on-cordoned-node": "true",
   "replica-soft-anti-affinity": "false",
   "replica-zone-soft-anti-affinity": "true",
-  "offline-replica-rebuilding": '{"v1":"false","v2":"false"}',
+  "offline-replica-rebuilding": "false",
   "detach-manually-attached-volumes-when-cordoned": "false",
 };
 

@@ -3,15 +3,26 @@ import { groupBy } from "../../../cluster/values";
 import { keyOf } from "../cluster/kube";
 import { Mirror } from "../cluster/mirror";
 import type { Watched } from "../cluster/watch";
-import type { Budget, LabContext, Pod, RunningAddon } from "../context";
+import type { Budget, LabContext, Node, Pod, RunningAddon } from "../context";
 import { claimsOf, hasFinished } from "../node/containers";
 import type { Scenario, VolumeSpec } from "../scenario";
 import * as csi from "./csi";
+import { Departures } from "./departures";
 import { complaint, discover, forget } from "./iscsi";
 import { InstanceManagers } from "./managers";
+import { graceEnds, nodeTrouble } from "./node-status";
 import { startProvisioner } from "./provisioner";
-import { API, API_VERSION, KINDS, managerName, NAMESPACE, nodeResources, volumeResources } from "./resources";
-import { isHealthy, type Surroundings, Volume } from "./volume";
+import {
+  API,
+  API_VERSION,
+  KINDS,
+  managerName,
+  NAMESPACE,
+  type NodeReport,
+  nodeResources,
+  volumeResources,
+} from "./resources";
+import { isHealthy, type Replica, type Surroundings, Volume } from "./volume";
 
 /** With more volumes than this, their resources are written once, when their pods and claims are all in place. */
 const BULK = 20;
@@ -35,6 +46,7 @@ export class Longhorn implements RunningAddon, Surroundings {
   readonly volumes = new Map<string, Volume>();
   readonly timing;
   private readonly managers: InstanceManagers;
+  private readonly departures: Departures;
   private readonly settings: Watched<{ value: string }>;
   private readonly resources: Mirror;
   private readonly attachments: Mirror;
@@ -55,6 +67,10 @@ export class Longhorn implements RunningAddon, Surroundings {
     this.timing = lab.timing;
     this.trigger = lab.life.reconciler(() => this.isLoadingInBulk || this.step(true));
     this.managers = new InstanceManagers(lab, this.trigger);
+    this.departures = new Departures(lab, this.trigger, (name) => {
+      this.dropReplicas((replica) => replica.name === name);
+      this.trigger();
+    });
     this.settings = lab.watch(`${API}/settings`);
     this.resources = new Mirror(lab.kube, lab.life);
     this.attachments = new Mirror(lab.kube, lab.life);
@@ -72,10 +88,13 @@ export class Longhorn implements RunningAddon, Surroundings {
     lab.containers.serve({ matches: (pod) => claimsOf(pod).length > 0, canStart: (pod) => this.hasVolumes(pod) });
     lab.power.on("off", ({ byClient }) => this.step(byClient));
     lab.power.on("wipe", ({ host, byClient }) => {
-      this.dropReplicas(host.name);
+      this.dropReplicas(({ node }) => node === host.name);
       this.step(byClient);
     });
-    lab.nodes.on(({ metadata }, isDeleted) => isDeleted && this.dropReplicas(metadata.name));
+    lab.nodes.on(({ metadata: { name } }, isDeleted) => {
+      if (!isDeleted) this.departures.entries.delete(name);
+      else if (nodeNames.includes(name)) this.departures.add(name);
+    });
     lab.referee.budgetExcuses.push((budget) => this.isWaived(budget));
   }
 
@@ -135,9 +154,8 @@ export class Longhorn implements RunningAddon, Surroundings {
       [...this.volumes.values()].flatMap(({ replicas }) => replicas),
       ({ node }) => node,
     );
-    const heedsCordon = this.setting("disable-scheduling-on-cordoned-node") === "true";
     const members = this.nodeNames.filter((node) => this.lab.nodes.get(node) && this.manager(node));
-    const usable = members.filter((node) => !(heedsCordon && this.managers.isCordoned(node)));
+    const usable = members.filter((node) => !this.isShunned(node));
     return (this.schedulableNow = usable.sort((a, b) => (load.get(a)?.length ?? 0) - (load.get(b)?.length ?? 0)));
   }
 
@@ -202,22 +220,37 @@ export class Longhorn implements RunningAddon, Surroundings {
       const node = this.lab.nodes.get(name);
       if (!node) {
         this.managers.retire(name);
+        if (this.departures.entries.has(name)) resources.push(...nodeResources(this.report(name, node, managerPods)));
         continue;
       }
       this.managers.reconcile(name, volumes, this.setting("node-drain-policy"));
-      resources.push(
-        ...nodeResources(
-          node,
-          managerPods.find(({ spec }) => spec?.nodeName === name),
-          this.managers.pod(name),
-        ),
-      );
+      resources.push(...nodeResources(this.report(name, node, managerPods)));
       attachments.push(csi.nodeVolumes(name, claimed));
     }
     this.attachments.set(new Map(attachments));
     this.reportLater(resources);
     this.lab.containers.recheck();
     this.provision();
+  }
+
+  private report(name: string, node: Node | undefined, managerPods: Pod[]): NodeReport {
+    const trouble = nodeTrouble(
+      node,
+      managerPods.find(({ spec }) => spec?.nodeName === name),
+    );
+    if (node && graceEnds(node) > Date.now()) this.wakeAt(graceEnds(node));
+    return {
+      name,
+      zone: node?.metadata.labels?.["topology.kubernetes.io/zone"] ?? "",
+      trouble,
+      isShunned: this.isShunned(name),
+      allowScheduling: this.departures.entries.get(name)?.allowScheduling ?? true,
+      managerState: this.managers.state(name, trouble),
+    };
+  }
+
+  private isShunned(node: string): boolean {
+    return this.setting("disable-scheduling-on-cordoned-node") === "true" && this.managers.isCordoned(node);
   }
 
   private reportLater(resources: [string, object][]): void {
@@ -234,8 +267,8 @@ export class Longhorn implements RunningAddon, Surroundings {
 
   /** A detached volume's replicas do not fail, but one on a node that is down cannot be read either. */
   private judge(volume: Volume, byClient: boolean): void {
-    const isReadable =
-      !volume.hasData || volume.replicas.some((replica) => isHealthy(replica) && this.lab.host(replica.node).up);
+    const isThere = ({ node }: Replica) => this.lab.host(node).up && !this.departures.entries.has(node);
+    const isReadable = !volume.hasData || volume.replicas.some((replica) => isHealthy(replica) && isThere(replica));
     if (isReadable) return void this.lost.delete(volume);
     if (this.lost.has(volume)) return;
     this.lost.add(volume);
@@ -268,9 +301,8 @@ export class Longhorn implements RunningAddon, Surroundings {
     return volume;
   }
 
-  private dropReplicas(node: string): void {
-    for (const volume of this.volumes.values())
-      volume.replicas = volume.replicas.filter((replica) => replica.node !== node);
+  private dropReplicas(isGone: (replica: Replica) => boolean): void {
+    for (const volume of this.volumes.values()) volume.replicas = volume.replicas.filter((replica) => !isGone(replica));
   }
 
   private initiator(node: string) {

@@ -2,6 +2,7 @@
 import { isReady, type Watched } from "../cluster/watch";
 import type { LabContext, Pod } from "../context";
 import { hasFinished } from "../node/containers";
+import { managerState } from "./node-status";
 import { API, API_VERSION, managerLabels, managerName, NAMESPACE, RELEASE } from "./resources";
 import { isHealthy, type Volume } from "./volume";
 
@@ -9,7 +10,7 @@ const PODS = `/api/v1/namespaces/${NAMESPACE}/pods`;
 const BUDGETS = `/apis/policy/v1/namespaces/${NAMESPACE}/poddisruptionbudgets`;
 
 export class InstanceManagers {
-  private readonly resources: Watched;
+  private readonly resources: Watched<{ status?: { currentState?: string } }>;
   private readonly inFlight = new Set<string>();
   private readonly everStarted = new Set<string>();
 
@@ -31,13 +32,20 @@ export class InstanceManagers {
     return sandbox?.stage === "running" ? sandbox.address : undefined;
   }
 
+  state(node: string, trouble: string | undefined): string {
+    return managerState(this.pod(node), trouble, this.everStarted.has(node));
+  }
+
   isCordoned(node: string): boolean {
     return this.lab.nodes.get(node)?.spec?.unschedulable ?? false;
   }
 
   /** The volumes for whose sake a cordoned node's budget stays. */
   holders(node: string, volumes: Volume[], policy: string): Volume[] {
-    const isProtected = (other: string) => other !== node && !this.isCordoned(other) && this.hasBudget(other);
+    const isRunning = (other: string) =>
+      this.resources.get(`${NAMESPACE}/${managerName(other)}`)?.status?.currentState === "running";
+    const isProtected = (other: string) =>
+      other !== node && !this.isCordoned(other) && isRunning(other) && this.hasBudget(other);
     return volumes.filter((volume) => {
       const here = volume.replicas.filter((replica) => replica.node === node);
       if (volume.node === node) return true;

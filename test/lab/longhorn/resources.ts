@@ -1,7 +1,6 @@
 // Longhorn's custom resources, with the fields that its v1beta2 API has.
 import { createHash } from "node:crypto";
-import { isReady } from "../cluster/watch";
-import type { Node, Pod } from "../context";
+import type { Pod } from "../context";
 import type { Replica, Volume } from "./volume";
 
 export const NAMESPACE = "longhorn-system";
@@ -133,30 +132,32 @@ function engineResource({ name, node, state, engine, replicas }: Volume): [strin
   return resource("Engine", `${name}-e-0`, { longhornvolume: name, longhornnode: node }, { spec, status });
 }
 
-/** Both follow what Kubernetes reports, so they stay stale as long as it does. */
-export function nodeResources(
-  node: Node,
-  managerPod: Pod | undefined,
-  instanceManagerPod: Pod | undefined,
-): [string, object][] {
-  const { name } = node.metadata;
-  const trouble = isReady(node) ? (isReady(managerPod) ? undefined : "ManagerPodDown") : "KubernetesNodeNotReady";
+export interface NodeReport {
+  name: string;
+  zone: string;
+  /** Why it is not Ready. */
+  trouble?: string;
+  /** Cordoned, while Longhorn heeds cordons. */
+  isShunned: boolean;
+  allowScheduling: boolean;
+  managerState: string;
+}
+
+export function nodeResources(report: NodeReport): [string, object][] {
+  const { name, zone, trouble, isShunned, allowScheduling, managerState } = report;
   const diskConditions = ["Ready", "Schedulable"].map((type) => condition(type, trouble && "NodeNotReady"));
   const disk = { path: "/var/lib/longhorn", diskType: "filesystem", allowScheduling: true, evictionRequested: false };
   const space = { storageMaximum: 500 * SIZE, storageAvailable: 400 * SIZE };
-  const idleState =
-    instanceManagerPod?.status?.phase === "Pending" ? "starting" : instanceManagerPod ? "error" : "stopped";
-  const currentState = !isReady(node) ? "unknown" : isReady(instanceManagerPod) ? "running" : idleState;
-  const spec = { name, allowScheduling: true, evictionRequested: false, disks: { "default-disk": disk } };
+  const spec = { name, allowScheduling, evictionRequested: false, disks: { "default-disk": disk } };
   const status = {
-    zone: node.metadata.labels?.["topology.kubernetes.io/zone"] ?? "",
+    zone,
     conditions: [
       condition("Ready", trouble),
-      condition("Schedulable", node.spec?.unschedulable ? "KubernetesNodeCordoned" : undefined),
+      condition("Schedulable", isShunned ? "KubernetesNodeCordoned" : undefined),
     ],
     diskStatus: { "default-disk": { diskUUID: diskId(name), conditions: diskConditions, ...space } },
   };
-  const manager = { spec: { nodeID: name, type: "aio", dataEngine: "v1" }, status: { currentState } };
+  const manager = { spec: { nodeID: name, type: "aio", dataEngine: "v1" }, status: { currentState: managerState } };
   return [
     resource("Node", name, { "longhorn.io/node": name }, { spec, status }),
     resource("InstanceManager", managerName(name), managerLabels(name), manager),
