@@ -50,7 +50,8 @@ async function complete(lab: LabContext, { metadata, spec = {} }: Backup): Promi
     { apiVersion: VELERO, kind: "Backup", name: metadata.name, uid: metadata.uid, controller: true },
   ];
   const uploads = claims.map(({ metadata: { name, namespace, uid } }, index) => {
-    const body = { spec: { sourceNamespace: namespace, sourcePVC: name }, status: { phase: "Completed" } };
+    const terms = { backupStorageLocation: "default", operationTimeout: "10m0s", snapshotType: "CSI" };
+    const body = { spec: { sourceNamespace: namespace, sourcePVC: name, ...terms }, status: { phase: "Completed" } };
     const labels = { "velero.io/backup-name": metadata.name, "velero.io/pvc-uid": uid };
     return object(UPLOADS, "DataUpload", `${metadata.name}-${index}`, body, { ownerReferences, labels });
   });
@@ -75,15 +76,22 @@ const startVelero: Addon = async (value, lab) => {
     PodVolumeBackup: "podvolumebackups",
   };
   await Promise.all([kube.define(VELERO, kinds), kube.define(UPLOADS, { DataUpload: "datauploads" })]);
-  const location = { spec: { default: true }, status: { phase: "Available", lastValidationTime: timestamp() } };
-  await kube.apply([server(), object(VELERO, "BackupStorageLocation", "default", location)]);
+  const location = {
+    spec: { default: true, provider: "aws", objectStorage: { bucket: "lab" } },
+    status: { phase: "Available", lastValidationTime: timestamp() },
+  };
 
   const seen = new Set<string>();
   const running = new Set<string>();
+  const cutShort = new Set<string>();
+  const servers = new Set<string>();
+  let queue: Promise<unknown> = Promise.resolve();
   let finished = 0;
   const update = (name: string, change: object) => kube.insist("PATCH", `${BACKUPS}/${name}`, change);
   async function run(backup: Backup): Promise<void> {
     const { name } = backup.metadata;
+    await life.until("Velero to run", () => servers.size > 0, Infinity);
+    await update(name, { status: { phase: "ReadyToStart", queuePosition: null } });
     running.add(name);
     const status = {
       phase: "InProgress",
@@ -92,24 +100,40 @@ const startVelero: Addon = async (value, lab) => {
     };
     await update(name, { spec: { storageLocation: "default" }, status });
     await life.sleep(backups.some((listed) => listed.name === name) ? 0 : velero.backupTime);
-    if (running.delete(name)) await update(name, { status: await complete(lab, backup) });
+    if (running.has(name)) {
+      await update(name, { status: { phase: "Finalizing" } });
+      await update(name, { status: await complete(lab, backup) });
+    }
+    running.delete(name);
     referee.note("backup-end", name);
     finished++;
   }
   lab.watch<Backup>(BACKUPS).on((backup, isDeleted) => {
     if (isDeleted || backup.status || seen.has(backup.metadata.uid)) return;
     seen.add(backup.metadata.uid);
-    return run(backup);
+    // By default Velero takes one backup at a time.
+    const queued = update(backup.metadata.name, { status: { phase: "Queued", queuePosition: seen.size - finished } });
+    queue = Promise.all([queue, queued]).then(() => life.background(() => run(backup)));
+    return queue;
   });
-  // A server that starts up fails every backup that it finds in progress.
+  // A backup stays in progress while the server is away. One that starts up fails all that it finds so.
+  containers.on("start", ({ pod }) => {
+    if (pod.metadata.labels?.deploy !== "velero") return;
+    servers.add(pod.metadata.uid);
+    for (const name of cutShort) void life.background(() => update(name, { status: { phase: "Failed" } }));
+    cutShort.clear();
+  });
   containers.on("stop", ({ pod, node }) => {
     if (pod.metadata.labels?.deploy !== "velero") return;
+    servers.delete(pod.metadata.uid);
     for (const name of running) {
       if (!lab.host(node).hasFailed) referee.violation(`Velero was stopped in the middle of backup ${name}`);
-      void life.background(() => update(name, { status: { phase: "Failed" } }));
+      cutShort.add(name);
     }
     running.clear();
   });
+
+  await kube.apply([server(), object(VELERO, "BackupStorageLocation", "default", location)]);
 
   // The scenario's backups are taken last, so that they find the claims in its manifests.
   let taking: Promise<void> | undefined;
