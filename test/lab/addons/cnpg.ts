@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { validate } from "../../../cluster/files";
 import { listOf, nodeName } from "../../../cluster/values";
+import { timestamp } from "../cluster/kube";
 import { Mirror } from "../cluster/mirror";
 import { isReady } from "../cluster/watch";
 import type { Addon, LabContext, Pod } from "../context";
@@ -24,6 +25,7 @@ class Cluster {
   readonly path: string;
   private primary: string;
   private switchover?: string;
+  private condition?: { status: string };
   private readonly started = new Set<string>();
   private readonly mirror: Mirror;
   readonly trigger: () => void;
@@ -62,8 +64,9 @@ class Cluster {
     for (const name of this.names) {
       const labels = { role: this.roleOf(name), [ROLE]: this.roleOf(name) };
       const pod = this.pod(name);
-      if (!pod) await kube.insist("POST", pods, this.instance(name, labels));
-      else if (pod.metadata.labels?.[ROLE] !== labels.role)
+      // During a switchover the operator starts nothing.
+      if (!pod && !this.switchover) await kube.insist("POST", pods, this.instance(name, labels));
+      else if (pod && pod.metadata.labels?.[ROLE] !== labels.role)
         await kube.insist("PATCH", `${pods}/${name}`, { metadata: { labels } });
       this.started.add(name);
     }
@@ -77,7 +80,7 @@ class Cluster {
       currentPrimary: this.primary,
       targetPrimary: this.switchover ?? this.primary,
       phase: this.switchover ? "Switchover in progress" : healthy,
-      conditions: [{ type: "Ready", status: ready.length === instances.length ? "True" : "False" }],
+      conditions: [this.readyCondition(!this.switchover && ready.length === instances.length)],
     };
     const standbys = instances.length >= 3 ? [this.budget(name, "replica", instances.length - 2)] : [];
     this.mirror.set(
@@ -107,8 +110,18 @@ class Cluster {
     });
   }
 
+  private readyCondition(isReady: boolean): object {
+    const now = isReady
+      ? { status: "True", reason: "ClusterIsReady", message: "Cluster is Ready" }
+      : { status: "False", reason: "ClusterIsNotReady", message: "Cluster Is Not Ready" };
+    const changed = { type: "Ready", ...now, lastTransitionTime: timestamp() };
+    return this.condition?.status === now.status ? this.condition : (this.condition = changed);
+  }
+
+  /** The old primary leaves its budget as soon as a switchover begins, so it can be evicted before its heir is promoted. */
   private roleOf(name: string): string {
-    return name === this.primary ? "primary" : "replica";
+    if (name !== this.primary) return "replica";
+    return this.switchover ? "unhealthy" : "primary";
   }
 
   private get ownerReferences(): object[] {
@@ -158,7 +171,7 @@ const cnpg: Addon = async (value, lab) => {
         apiVersion: API_VERSION,
         kind: "Cluster",
         metadata: { name, namespace },
-        spec: { instances: instances.length, enablePDB: true },
+        spec: { instances: instances.length, enablePDB: true, storage: { size: "1Gi" } },
       },
     ]);
     const { body } = await lab.kube.insist<Pod>("GET", `/apis/${API_VERSION}/namespaces/${namespace}/clusters/${name}`);
