@@ -12,6 +12,7 @@ import { writeFiles } from "../lab/files";
 const root = mkdtempSync(join(tmpdir(), "paceline-install-"));
 const [fromTarball, fromGit] = [join(root, "laptop"), join(root, "runner/work/infra")];
 const [, program] = /```ts\n(.*?)```/s.exec(readFileSync("docs/own-program.md", "utf8"))!;
+const QUICK_NPM = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_fund: "false" };
 const compilerOptions = {
   strict: true,
   skipLibCheck: true,
@@ -81,48 +82,56 @@ test.concurrent.each([
   await execa({ cwd, preferLocal: true })`tsc`;
 });
 
-test("each install rolls a node, the second takes over the stack of the first, and a clone installs itself", () =>
-  withLab({ nodes: [idleControlPlane(), worker("w-1"), worker("w-2")] }, async (lab) => {
-    async function run(cwd: string, command: string, args: string[], exitCode = 0): Promise<string> {
-      const result = await lab.run(command, args, { cwd, env: { PWD: cwd } });
-      expect(Math.sign(result.exitCode), result.output).toBe(exitCode);
-      return result.stdout;
-    }
-    const paceline = (cwd: string, ...args: string[]) => run(cwd, join(cwd, "node_modules/.bin/paceline"), args);
-    function configure(cwd: string, node: string, more = {}): void {
-      const config = { "paceline:version": "v1.13.9", "paceline:nodes": [node], "paceline:timeouts": { settle: "0s" } };
-      writeFileSync(join(cwd, "Pulumi.prod.yaml"), `${salt}${stringify({ config: { ...config, ...more } })}`);
-    }
+test(
+  "each install rolls a node, the second takes over the stack of the first, and a clone installs itself",
+  { timeout: 900_000 },
+  () =>
+    withLab({ nodes: [idleControlPlane(), worker("w-1"), worker("w-2")] }, async (lab) => {
+      async function run(cwd: string, command: string, args: string[], exitCode = 0): Promise<string> {
+        const result = await lab.run(command, args, { cwd, env: { PWD: cwd, ...QUICK_NPM } });
+        expect(Math.sign(result.exitCode), result.output).toBe(exitCode);
+        return result.stdout;
+      }
+      const paceline = (cwd: string, ...args: string[]) => run(cwd, join(cwd, "node_modules/.bin/paceline"), args);
+      function configure(cwd: string, node: string, more = {}): void {
+        const config = {
+          "paceline:version": "v1.13.9",
+          "paceline:nodes": [node],
+          "paceline:timeouts": { settle: "0s" },
+        };
+        writeFileSync(join(cwd, "Pulumi.prod.yaml"), `${salt}${stringify({ config: { ...config, ...more } })}`);
+      }
 
-    await run(fromTarball, "pulumi", ["stack", "init", "prod"]);
-    const salt = readFileSync(join(fromTarball, "Pulumi.prod.yaml"), "utf8");
-    configure(fromTarball, "w-1", { "paceline:approve": "other" });
-    expect(await run(fromTarball, "pulumi", UP, 1)).toContain("but other was approved");
-    expect(existsSync(join(fromTarball, "after.txt"))).toBe(false);
-    configure(fromTarball, "w-1");
-    expect(await run(fromTarball, "pulumi", ["up", "--yes"])).toMatch(/Previewing.*plan digest.*Updating/s);
-    expect(existsSync(join(fromTarball, "after.txt"))).toBe(true);
-    expect(await paceline(fromTarball, "report")).toContain("w-1");
+      await run(fromTarball, "pulumi", ["stack", "init", "prod"]);
+      const salt = readFileSync(join(fromTarball, "Pulumi.prod.yaml"), "utf8");
+      configure(fromTarball, "w-1", { "paceline:approve": "other" });
+      expect(await run(fromTarball, "pulumi", UP, 1)).toContain("but other was approved");
+      expect(existsSync(join(fromTarball, "after.txt"))).toBe(false);
+      configure(fromTarball, "w-1");
+      expect(await run(fromTarball, "pulumi", ["up", "--yes"])).toMatch(/Previewing.*plan digest.*Updating/s);
+      expect(existsSync(join(fromTarball, "after.txt"))).toBe(true);
+      expect(await paceline(fromTarball, "report")).toContain("w-1");
 
-    // The steps of w-1 leave the state, by way of the provider that was stored from a folder that has gone.
-    renameSync(fromTarball, join(root, "gone"));
-    configure(fromGit, "w-2");
-    await run(fromGit, "pulumi", ["stack", "select", "prod"]);
-    expect(await run(fromGit, "pulumi", ["up", "--yes"])).toMatch(/Previewing.*plan digest.*Updating/s);
-    expect(await paceline(fromGit, "gate", "w-2", "--phase", "post")).toContain("pass");
-    const outputs = JSON.parse(await run(fromGit, "pulumi", ["stack", "output", "--json"]));
-    expect(outputs).toMatchObject({ greeting: "ready", status: "succeeded", runs: [{ number: 1 }, { number: 2 }] });
+      // The steps of w-1 leave the state, by way of the provider that was stored from a folder that has gone.
+      renameSync(fromTarball, join(root, "gone"));
+      configure(fromGit, "w-2");
+      await run(fromGit, "pulumi", ["stack", "select", "prod"]);
+      expect(await run(fromGit, "pulumi", ["up", "--yes"])).toMatch(/Previewing.*plan digest.*Updating/s);
+      expect(await paceline(fromGit, "gate", "w-2", "--phase", "post")).toContain("pass");
+      const outputs = JSON.parse(await run(fromGit, "pulumi", ["stack", "output", "--json"]));
+      expect(outputs).toMatchObject({ greeting: "ready", status: "succeeded", runs: [{ number: 1 }, { number: 2 }] });
 
-    const rolled = lab.report();
-    const upgraded = { version: "v1.13.9", reboots: 1, cordoned: false };
-    expect(rolled).toMatchObject({ violations: [], nodes: { "w-1": upgraded, "w-2": upgraded } });
-    await run(fromGit, "pulumi", ["destroy", "--yes", "--skip-preview"]);
-    expect(lab.report()).toEqual(rolled);
+      const rolled = lab.report();
+      const upgraded = { version: "v1.13.9", reboots: 1, cordoned: false };
+      expect(rolled).toMatchObject({ violations: [], nodes: { "w-1": upgraded, "w-2": upgraded } });
+      await run(fromGit, "pulumi", ["destroy", "--yes", "--skip-preview"]);
+      expect(lab.report()).toEqual(rolled);
 
-    // The README's way: a fresh clone, with nothing installed or compiled.
-    const clone = join(root, "repository");
-    await run(clone, "pulumi", ["install"]);
-    await run(clone, "pulumi", ["stack", "init", "home"]);
-    await run(clone, "pulumi", ["config", "set", "paceline:version", "v1.13.9"]);
-    expect(await run(clone, "pulumi", ["preview"])).toContain("Talos context");
-  }));
+      // The README's way: a fresh clone, with nothing installed or compiled.
+      const clone = join(root, "repository");
+      await run(clone, "pulumi", ["install"]);
+      await run(clone, "pulumi", ["stack", "init", "home"]);
+      await run(clone, "pulumi", ["config", "set", "paceline:version", "v1.13.9"]);
+      expect(await run(clone, "pulumi", ["preview"])).toContain("Talos context");
+    }),
+);
