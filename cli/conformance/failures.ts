@@ -16,7 +16,7 @@ const CLUES = [
   ...["rejects the credentials", "the client certificate expired", "refused the client certificate", "os:admin"],
   ...["not signed by this context's ca", "certificate is not valid for the address", "the endpoint is a worker"],
   ...["not in known_hosts", "SSH host key", "refused the SSH login", "sudo without a password", "reached with ssh"],
-  ...["no such file", "not valid YAML", "encrypted with SOPS", "managed by Omni", "current-context"],
+  ...["no such file", "none found", "not valid YAML", "encrypted with SOPS", "managed by Omni", "current-context"],
   ...["no address is known", "written by a newer Paceline", "not a valid journal entry"],
   ...Object.values(resources).map(({ type }) => type),
 ];

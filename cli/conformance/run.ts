@@ -47,7 +47,7 @@ export async function conformance(columns?: number): Promise<Report> {
     config = loadKubeconfig({});
   } catch (error) {
     return lacking(
-      say`No usable kubeconfig was found`,
+      say`There is no usable kubeconfig`,
       error,
       say`Set KUBECONFIG to its path, or put it in ~/.kube/config.`,
     );
@@ -68,7 +68,7 @@ export async function conformance(columns?: number): Promise<Report> {
       system = isFlatcar(undefined, registered) ? connectFlatcar(kube) : talosSystem();
     } catch (error) {
       const advice = say`Set TALOSCONFIG to the path of one with the role os:admin, or put it in ~/.talos/config.`;
-      return lacking(say`No usable talosconfig was found`, error, advice);
+      return lacking(say`There is no usable talosconfig`, error, advice);
     }
     open.push(system);
     const scene = sceneOf(await targetOf(kube, system, registered, serverHost(config)));

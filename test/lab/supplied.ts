@@ -1,7 +1,7 @@
 // The programs in LAB_PROGRAMS, which the lab prefers to its own.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { accessSync, constants, readdirSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
@@ -40,6 +40,7 @@ export function suppliedProgram(name: string, versionArgs?: string[]): string | 
 
 export function announceProgram(path: string, args = VERSION_ARGS[basename(path)] ?? ["--version"]): void {
   if (announced.has(path)) return;
+  requireExecutable(path);
   const env = { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
   const { error, status, signal, stdout, stderr } = spawnSync(path, args, {
     env,
@@ -53,17 +54,14 @@ export function announceProgram(path: string, args = VERSION_ARGS[basename(path)
 
 /** For a script that only starts another program, and so has no version of its own. */
 export function announceScript(path: string): void {
-  try {
-    accessSync(path, constants.X_OK);
-  } catch (error) {
-    throw willNotStart(path, (error as Error).message);
-  }
+  requireExecutable(path);
   announce(path);
 }
 
 /** A resource plugin has no flag for its version. It prints a port, and answers there. */
 export async function announcePlugin(path: string): Promise<void> {
   if (announced.has(path)) return;
+  requireExecutable(path);
   const plugin = spawn(path, { stdio: ["ignore", "pipe", "pipe"], timeout: START_TIMEOUT });
   const complaint = text(plugin.stderr);
   const ended = once(plugin, "close").then(async ([code, signal]) => {
@@ -92,6 +90,12 @@ async function pluginVersion(port: string): Promise<string> {
   } finally {
     client.close();
   }
+}
+
+function requireExecutable(path: string): void {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) throw willNotStart(path, "it is a broken link");
+  if (!(stats.mode & 0o111)) throw willNotStart(path, "it is not executable. Run chmod +x on it.");
 }
 
 function announce(path: string, version = ""): void {

@@ -38,10 +38,10 @@ describe("LAB_PROGRAMS", () => {
 
   test.each([
     ["kubectl", "echo no libc >&2; exit 3", 0o755, /^kubectl will not start .*ended with 3\nno libc/],
-    ["etcd", "echo 3.6.0", 0o644, /^etcd will not start .*EACCES/],
-    ["pulumi-resource-pulumi-nodejs", "", 0o644, /^pulumi-resource-pulumi-nodejs will not start .*EACCES/],
+    ["etcd", "echo 3.6.0", 0o644, /^etcd will not start .*chmod/],
+    ["pulumi-resource-pulumi-nodejs", "", 0o644, /^pulumi-resource-pulumi-nodejs will not start .*chmod/],
     ["pulumi-resource-command", "echo panic >&2; exit 2", 0o755, /^pulumi-resource-command will not start [^]*panic/],
-    ["pulumi-resource-kubernetes", "", 0o644, /^pulumi-resource-kubernetes will not start .*EACCES/],
+    ["pulumi-resource-kubernetes", "", 0o644, /^pulumi-resource-kubernetes will not start .*chmod/],
   ])("a %s that will not start is named", async (name, script, mode, message) => {
     supply({ [name]: script }, mode);
     await expect(labTools()).rejects.toThrow(message);

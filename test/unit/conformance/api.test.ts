@@ -146,10 +146,10 @@ describe("the command", () => {
     });
 
   test("exits 2 without credentials, and says what to set", async () => {
-    expect(await run(undefined)).toMatch(/^2 No usable kubeconfig was found\. Set KUBECONFIG/);
+    expect(await run(undefined)).toMatch(/^2 There is no usable kubeconfig \(none found\)\. Set KUBECONFIG/);
     expect(await run(`a: [${PRIVATE}`)).toMatch(/^2 .*\(not valid YAML\)\. Set KUBECONFIG/);
     const working = kubeconfig(await apiServer());
-    expect(await run(working)).toMatch(/^2 No usable talosconfig was found \(no such file\)\. Set TALOSCONFIG/);
+    expect(await run(working)).toMatch(/^2 There is no usable talosconfig \(no such file\)\. Set TALOSCONFIG/);
     expect(await run(working, `context: ${PRIVATE}\ncontexts: { ${PRIVATE}: {} }`)).toMatch(/^2 .* Set TALOSCONFIG/);
   });
 
