@@ -43,7 +43,9 @@ describe("an iSCSI record that the target cannot read", () => {
   test("blocks the preview, naming the node, file, line and key", () =>
     expectNoChange(lab, async () => {
       printed += await previewFails(lab);
-      expect(/roll-w-1\):\n.*/.exec(printed)?.[0]).toContain(`conn_reopen_log_freq in ${RECORD} line 6`);
+      // The attached volume's own record has the key too.
+      const [, places = ""] = /roll-w-1\):\n.*conn_reopen_log_freq in (.*)\. One bad/.exec(printed) ?? [];
+      expect(places.split("; ")).toEqual([expect.stringMatching(/longhorn:db\S+ line \d+$/), `${RECORD} line 6`]);
     }));
 
   test("is migrated after the drain, with every other byte kept, and the roll completes", async () => {
