@@ -22,9 +22,19 @@ function bundleOf(library) {
   return path;
 }
 
+/** Node keeps quiet when a library requires this deprecated module, but takes the loader below for the user's code. */
+function punycodeForLibrary() {
+  const { noDeprecation } = process;
+  process.noDeprecation = true;
+  const punycode = process.getBuiltinModule("node:punycode");
+  process.noDeprecation = noDeprecation;
+  return punycode;
+}
+
 const load = Module._load;
 Module._load = function (request, parent, ...rest) {
   if (!parent?.filename?.startsWith(`${CHECKOUT}/`)) return load(request, parent, ...rest);
+  if (request === "punycode" && parent.filename.includes("/node_modules/")) return punycodeForLibrary();
   if (Object.hasOwn(BUNDLED, request)) return load(bundleOf(request), parent);
   if (!DEFERRED.includes(request)) return load(request, parent, ...rest);
   let loaded;
