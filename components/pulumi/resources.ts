@@ -14,6 +14,17 @@ function perform(inputs: unknown): Promise<{ result: string }> {
   /* eslint-enable @typescript-eslint/no-require-imports */
 }
 
+/**
+ * Stands in for Pulumi's default dynamic provider, into whose state engines from 3.139 copy the stack's whole config.
+ * A name that starts with "default" gets it the same treatment: no row, no need to be named in `--target`, and no
+ * replacement of the resources that an earlier release made with the default one.
+ */
+export function dynamicProvider(name: string, parent: pulumi.Resource): pulumi.ProviderResource {
+  return new DynamicProvider("pulumi-nodejs", `default_${name}`, {}, { parent });
+}
+
+class DynamicProvider extends pulumi.ProviderResource {}
+
 const stepProvider: pulumi.dynamic.ResourceProvider = {
   // What was observed on the cluster decides, and not what the state remembers.
   diff: (_id, _olds, news: StepInputs) => Promise.resolve({ changes: news.due }),

@@ -14,7 +14,7 @@ import type { RunSpec } from "../spec";
 import type { ShellStep, Work } from "../step";
 import { declareFootprint } from "./footprint";
 import type { StepResult } from "./protocol";
-import { ClusterIdentity, failUpdate, known } from "./resources";
+import { ClusterIdentity, dynamicProvider, failUpdate, known } from "./resources";
 import { Sequence } from "./sequence";
 
 export interface RollJob {
@@ -45,10 +45,11 @@ export async function roll(job: RollJob): Promise<RollResult> {
   );
   await logFindings(plan, rowOf);
 
+  const provider = dynamicProvider(name, parent);
   const identity = new ClusterIdentity(
     name,
     { cluster: blockers.length > 0 ? "" : plan.cluster, confirmed: settings.clusterId === plan.cluster },
-    { parent },
+    { parent, provider },
   );
   const otherCluster = identity.recorded.apply((recorded) => blockOtherCluster(job, recorded));
   const mismatch = pulumi.runtime.isDryRun() ? undefined : await known(otherCluster);
@@ -59,7 +60,7 @@ export async function roll(job: RollJob): Promise<RollResult> {
   }
 
   await declareFootprint(name, settings, { parent, kube: job.cluster.kube });
-  const sequence = new Sequence(name);
+  const sequence = new Sequence(name, provider);
   const finish = await runSteps(job, sequence, identity.stackId, rowOf);
   if (pulumi.runtime.isDryRun() && plan.isDue) return { status: "succeeded", blockers };
   if (!plan.isDue) return { status: "succeeded", runs: plan.history, blockers };

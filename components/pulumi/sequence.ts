@@ -35,7 +35,10 @@ export class Sequence {
   private commands: pulumi.Output<ShellResult>[] = [];
   private rows = 0;
 
-  constructor(private readonly roll: string) {}
+  constructor(
+    private readonly roll: string,
+    private readonly provider: pulumi.ProviderResource,
+  ) {}
 
   get isGoing(): boolean {
     return this.status === "succeeded";
@@ -53,7 +56,7 @@ export class Sequence {
       step,
       name,
       { ...args, roll: this.roll, commands },
-      { parent, dependsOn: this.latest.get(parent) },
+      { parent, provider: this.provider, dependsOn: this.latest.get(parent) },
     );
     await this.append(parent, resource);
     if (!args.due || pulumi.runtime.isDryRun()) return undefined;

@@ -5,10 +5,15 @@ import { expectNoChange, lastRun, previewFails, rollFails, rolls, runs, worker }
 import { type Lab, startLab } from "../lab";
 import { budget, deployment, nodes, pod } from "../lab/manifests";
 
+const DYNAMIC_PROVIDER = "pulumi:providers:pulumi-nodejs";
+const OWN_PROVIDER = `urn:pulumi:lab::paceline::paceline:index:Roll$${DYNAMIC_PROVIDER}::default_roll`;
+
 describe("a cluster with unrelated faults", () => {
   const config = { version: "1.13.9", timeouts: { settle: "0s" } };
   const faults = [/cp-1.*etcd|etcd.*cp-1/, /default\/solo/, /default\/stray/, /default\/scratch/];
   let lab: Lab;
+  const statePath = () => join(lab.context.directory, "state/.pulumi/stacks/paceline/lab.json");
+  const readState = () => JSON.parse(readFileSync(statePath(), "utf8"));
 
   beforeAll(async () => {
     const onWorker = { nodeSelector: { "kubernetes.io/hostname": "w-1" } };
@@ -68,9 +73,18 @@ describe("a cluster with unrelated faults", () => {
     expect(runs(lab)).toMatchObject([{ number: 1, status: "succeeded" }]);
   });
 
-  test("a stack that was made for another cluster is blocked", async () => {
-    const state = join(lab.context.directory, "state/.pulumi/stacks/paceline/lab.json");
-    writeFileSync(state, readFileSync(state, "utf8").replace(/("recorded": ?")[^"]+/, "$1another-cluster"));
+  test("the state does without the default dynamic provider, which newer engines give the whole config", () => {
+    const providers = readState().checkpoint.latest.resources.filter(({ type }) => type === DYNAMIC_PROVIDER);
+    expect(providers.map(({ urn }) => urn)).toEqual([OWN_PROVIDER]);
+  });
+
+  test("a stack that was made for another cluster is blocked, though it was made with the default provider", async () => {
+    const state = readState();
+    delete state.checkpoint.latest.resources.find(({ urn }) => urn === OWN_PROVIDER).parent;
+    const text = JSON.stringify(state)
+      .replaceAll(OWN_PROVIDER, `urn:pulumi:lab::paceline::${DYNAMIC_PROVIDER}::default`)
+      .replace(/("recorded":")[^"]+/, "$1another-cluster");
+    writeFileSync(statePath(), text);
     lab.setConfig({ ...config, operation: "reboot", request: "now", nodes: ["cp-1"], outages: { controlPlane: true } });
     await expectNoChange(lab, async () => {
       for (const output of [await previewFails(lab), await rollFails(lab)]) {
