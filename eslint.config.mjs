@@ -26,10 +26,36 @@ const layerRules = layers.slice(1).map((layer, above) => ({
   },
 }));
 
+const NOT_HERE = "This disrupts the cluster. Send it from components/disruption, which first gets a clearance.";
+const disruptions = {
+  files: ["{cli,stacks,components,gates}/**/*.ts"],
+  ignores: ["components/disruption/**"],
+  rules: {
+    "no-restricted-properties": [
+      "error",
+      ...["install", "reboot", "rollback", "defragment", "removeMember"].map((property) => ({
+        property,
+        message: NOT_HERE,
+      })),
+    ],
+    "no-restricted-syntax": [
+      "error",
+      ...[
+        "ObjectExpression > Property[key.name=/^(unschedulable|taints)$/]",
+        "TemplateElement[value.raw=/\\x2feviction$/]",
+        "CallExpression[callee.property.name='delete'] > Identifier:first-child[name=/^(nodes|pods)$/]",
+        "CallExpression[callee.property.name='allow'] > Literal[value='reinstall']",
+        "ImportDeclaration[source.value=/talosctl$/] > ImportSpecifier[imported.name='upgradeKubernetes']",
+      ].map((selector) => ({ selector, message: NOT_HERE })),
+    ],
+  },
+};
+
 export default defineConfig(
   { ignores: ["dist"] },
   js.configs.recommended,
   ts.configs.recommended,
   { files: ["**/*.mjs", "**/*.cjs"], rules: { "no-undef": "off" } },
   layerRules,
+  disruptions,
 );

@@ -7,7 +7,7 @@ import { suggestion } from "../cluster/values";
 import { readJournal } from "../components/journal";
 import { targetOf } from "../components/operations/upgrade";
 import { unfinishedAttempts } from "../components/record";
-import { loadGates } from "../gates/all";
+import { chooseGates } from "../gates/all";
 import { type Phase, phase as phases, type Turn } from "../gates/gate";
 import { Look } from "../gates/look";
 import { askGates } from "../gates/verdicts";
@@ -29,11 +29,7 @@ export function gateCommand(): Command {
       try {
         const look = new Look(cluster);
         const turn = await turnFor(cluster, look, config, node.toLowerCase(), phase);
-        const results = await askGates(
-          { gates: await loadGates(config.gateModules), settings: config.gates },
-          look,
-          turn,
-        );
+        const results = await askGates(await chooseGates(config), look, turn);
         for (const { gate, verdict, findings } of results) {
           console.log(`${verdict.padEnd(5)} ${gate}`);
           for (const { found, fix } of findings) console.log(`      ${found}${fix ? `\n        fix: ${fix}` : ""}`);

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from "node:fs";
-import { parseAllDocuments } from "yaml";
+import { type Document, isScalar, LineCounter, parseAllDocuments, visit } from "yaml";
 import type { z } from "zod";
 import { describeError, InputError } from "./errors";
 
@@ -22,19 +22,44 @@ export function readUserFile(path: string): string {
 
 /** The non-empty documents of a YAML text. Errors give a position and never quote the text, which may be secret. */
 export function parseYamlDocuments(text: string, path: string): unknown[] {
-  const documents = parseAllDocuments(text, { merge: true, logLevel: "silent" }).map((document): unknown => {
-    const [fault] = document.errors;
-    if (fault) {
-      const cause = fault.code.toLowerCase().replaceAll("_", " ");
-      throw new InputError(`${path}:${fault.linePos?.[0].line ?? 1}: not valid YAML (${cause}). Correct that line.`);
-    }
-    try {
-      return document.toJS({ maxAliasCount: MAX_ALIASES }) as unknown;
-    } catch (error) {
-      throw new InputError(`${path}: ${describeError(error)}. Check its anchors and aliases.`);
-    }
-  });
+  const lineCounter = new LineCounter();
+  const documents = parseAllDocuments(text, { merge: true, logLevel: "silent", uniqueKeys: false, lineCounter }).map(
+    (document): unknown => {
+      const repeated = repeatedKey(document);
+      if (repeated !== undefined) {
+        throw new InputError(
+          `${path}:${lineCounter.linePos(repeated).line}: not valid YAML (duplicate key). Correct that line.`,
+        );
+      }
+      const [fault] = document.errors;
+      if (fault) {
+        const cause = fault.code.toLowerCase().replaceAll("_", " ");
+        throw new InputError(`${path}:${fault.linePos?.[0].line ?? 1}: not valid YAML (${cause}). Correct that line.`);
+      }
+      try {
+        return document.toJS({ maxAliasCount: MAX_ALIASES }) as unknown;
+      } catch (error) {
+        throw new InputError(`${path}: ${describeError(error)}. Check its anchors and aliases.`);
+      }
+    },
+  );
   return documents.filter((document) => document !== null);
+}
+
+/** Its offset. The library's own check compares each key with every other, and takes minutes on a large map. */
+function repeatedKey(document: Document): number | undefined {
+  let offset: number | undefined;
+  visit(document, {
+    Map(_, { items }) {
+      const seen = new Set<unknown>();
+      const again = items
+        .map(({ key }) => key)
+        .filter(isScalar)
+        .find(({ value }) => seen.size === seen.add(value).size);
+      offset ??= again?.range?.[0];
+    },
+  });
+  return offset;
 }
 
 export function parseYaml(text: string, path: string): unknown {

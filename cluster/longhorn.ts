@@ -21,6 +21,7 @@ export const longhornVolumes = kind(API, "volumes", {
     numberOfReplicas: z.number().default(0),
     size: bytes,
     accessMode: text,
+    dataLocality: text,
     migratable: flag,
     dataLayout: z.object({ type: text }).prefault({}),
     nodeSelector: list(z.string()),
@@ -99,6 +100,13 @@ export const longhornNodes = kind(API, "nodes", {
 });
 export type LonghornNode = ItemOf<typeof longhornNodes>;
 
+/** Longhorn keeps the entry of a node that it was later kept off, and that entry is never Ready again. */
+export function wasDownBefore({ status }: LonghornNode, time: Date | undefined): boolean {
+  const ready = status.conditions.find(({ type }) => type === "Ready");
+  const since = Date.parse(ready?.lastTransitionTime ?? "");
+  return ready?.status === "False" && ready.reason === "ManagerPodMissing" && since < (time?.getTime() ?? NaN);
+}
+
 export const instanceManagers = kind(API, "instancemanagers", {
   spec: z.object({ nodeID: text, dataEngine: text }),
   status: z.object({ currentState: text }).prefault({}),
@@ -113,6 +121,9 @@ export const attachmentTickets = kind(API, "volumeattachments", {
 export const longhornSettings = kind(API, "settings", { value: text });
 
 const SETTING_DEFAULTS = {
+  "allow-empty-disk-selector-volume": "true",
+  "allow-empty-node-selector-volume": "true",
+  "allow-volume-creation-with-degraded-availability": "true",
   "concurrent-replica-rebuild-per-node-limit": "5",
   "detach-manually-attached-volumes-when-cordoned": "false",
   "disable-scheduling-on-cordoned-node": "true",
@@ -122,6 +133,7 @@ const SETTING_DEFAULTS = {
   "replica-zone-soft-anti-affinity": "true",
   "storage-minimal-available-percentage": "25",
   "storage-over-provisioning-percentage": "100",
+  "v1-data-engine": "true",
 };
 export type Settings = typeof SETTING_DEFAULTS;
 

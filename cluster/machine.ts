@@ -86,6 +86,23 @@ export interface EtcdStatus {
   raftAppliedIndex: number;
   learner: boolean;
   errors: string[];
+  /** The oldest etcd that can read its data, such as 3.6.0. It rises once every member runs a newer one. */
+  storageVersion?: string;
+}
+
+/** How Talos starts etcd. */
+export interface EtcdLaunch {
+  /** The minor in its image's tag. */
+  version?: string;
+  /** The names of the operator's own flags. */
+  flags: string[];
+}
+
+export interface BootStatus {
+  /** In Talos's words: `booting` until every service has started, and then `running`. */
+  stage: string;
+  /** What the node still lacks to be ready, such as `staticPods`. */
+  unmet: string[];
 }
 
 export interface EtcdAlarm {
@@ -100,6 +117,8 @@ export interface Etcd {
   alarms(): Promise<EtcdAlarm[]>;
   /** In bytes: the configured quota, or etcd's default. */
   quota(): Promise<number>;
+  /** Talos only. */
+  launch?(): Promise<EtcdLaunch>;
   /** The database, followed by its SHA-256. */
   snapshot(signal: AbortSignal): AsyncIterable<Uint8Array>;
   /** Does nothing on a member that does not lead. */
@@ -125,7 +144,12 @@ export interface Machine {
   config(): Promise<string | undefined>;
   /** What the next boot will run, where that can be told. `switches` says that it is not the running image. */
   nextBoot(): Promise<{ version?: string; switches: boolean } | undefined>;
-  /** Whether the running image is the one that the node will keep. Flatcar falls back until its slot is marked good. */
+  /** Talos only. */
+  bootStatus?(): Promise<BootStatus>;
+  /**
+   * Whether the running image is the one that the node will keep. Flatcar falls back until its slot is marked good,
+   * and Talos until it has been running and ready.
+   */
   bootConfirmed(): Promise<boolean>;
   pull(target: Target, signal: AbortSignal): Promise<void>;
   /** Throws only if the request was certainly not delivered. */

@@ -8,9 +8,12 @@ export const cephClusters = kind(ROOK, "cephclusters", {
   spec: z
     .object({
       external: z.object({ enable: z.boolean().optional() }).nullish(),
-      disruptionManagement: z.object({ managePodBudgets: z.boolean().optional() }).nullish(),
+      disruptionManagement: z
+        .object({ managePodBudgets: z.boolean().optional(), pgHealthyRegex: z.string().optional() })
+        .nullish(),
       healthCheck: z
         .object({
+          muteHealthWarning: z.record(z.string(), z.object({ policy: z.string().optional() })).nullish(),
           daemonHealth: z
             .object({
               status: z.object({ disabled: z.boolean().optional(), interval: z.string().optional() }).nullish(),

@@ -5,7 +5,7 @@ import type { Cluster } from "../cluster/cluster";
 import { Mirror } from "../cluster/kube/mirror";
 import { redact } from "../cluster/privacy";
 import type { GateChoice } from "../gates/verdicts";
-import { type Holder, LEASE_MS, Lock, LockLost, readHolder, RENEW_MS } from "./lease";
+import { type Holder, isLeasePath, LEASE_MS, Lock, LockLost, readHolder, RENEW_MS } from "./lease";
 import { FORMAT, type RunRecord } from "./record";
 import type { Settings } from "./settings";
 import type { RunSpec } from "./spec";
@@ -13,6 +13,8 @@ import type { Run, Work } from "./step";
 import { type Condition, until, type WaitOptions, withDeadline } from "./waiting";
 
 const STRAGGLER_MS = 2_000;
+/** Less than it takes another update to start, and so to take the Lease over. */
+const TRUSTED_FOR_MS = 2_000;
 
 /** Whoever started the run: the Pulumi engine. */
 export interface Supervisor {
@@ -32,6 +34,7 @@ export class ActiveRun implements Run {
   history: RunRecord[] = [];
   signal: AbortSignal;
   frozen = false;
+  beganOutsideWindow = false;
 
   private readonly lock: Lock;
   private readonly stackId: string;
@@ -40,6 +43,7 @@ export class ActiveRun implements Run {
   private readonly inFlight = new Set<Promise<unknown>>();
   private renewals?: NodeJS.Timeout;
   private lastTick = Date.now();
+  private confirmedAt = 0;
 
   constructor(
     readonly cluster: Cluster,
@@ -55,6 +59,7 @@ export class ActiveRun implements Run {
     this.signal = AbortSignal.any([supervisor.signal, this.lost.signal]);
     setMaxListeners(0, this.signal);
     const gatesOff = Object.entries(settings.gates).flatMap(([gate, { off }]) => (off ? [[gate, off] as const] : []));
+    if (settings.stores.iscsi.skipTrial) gatesOff.push(["trial volume", settings.stores.iscsi.skipTrial]);
     this.record = {
       format: FORMAT,
       number: 0,
@@ -120,6 +125,7 @@ export class ActiveRun implements Run {
     // A renewal that gets no answer is made up for by the next one, and by `confirmLock` before any disruption.
     this.renewals = setInterval(() => void this.renew().catch(() => undefined), RENEW_MS).unref();
     await this.confirmLock();
+    this.cluster.kube.transport.beforeWrite = (path) => this.mayWrite(path);
   }
 
   /** Lets the clean-up go on after a cancellation, for a limited time. */
@@ -153,10 +159,13 @@ export class ActiveRun implements Run {
   }
 
   private outwait(findHolder: () => Promise<Holder | undefined>): Promise<void> {
+    let first: Holder | undefined;
     return this.until(LEASE_MS + RENEW_MS, async () => {
       const holder = await findHolder();
       if (!holder) return undefined;
-      if (holder.stack === this.record.stack) return `the Lease to expire; it is held by ${holder.description}`;
+      // A stack of this name may be this one before it lost its state. One that renews the Lease is alive.
+      const maybeDead = holder.stack === this.record.stack && holder.renewedAt === (first ??= holder).renewedAt;
+      if (maybeDead) return `the Lease to expire; it is held by ${holder.description}`;
       throw new Error(`another roll is running: the Lease is held by ${holder.description}`);
     });
   }
@@ -165,11 +174,26 @@ export class ActiveRun implements Run {
     try {
       this.noticeSuspension();
       this.lastTick = Date.now();
+      const askedAt = Date.now();
       await this.oneWriter(() => this.lock.renew());
+      this.confirmedAt = askedAt;
     } catch (error) {
       if (error instanceof LockLost) this.lost.abort(error);
       throw error;
     }
+  }
+
+  /** A run that has lost its Lease writes nothing. The writes to the Lease itself are conditional. */
+  private async mayWrite(path: string): Promise<void> {
+    this.noticeSuspension();
+    this.lost.signal.throwIfAborted();
+    const askedAt = Date.now();
+    if (isLeasePath(path) || Math.abs(askedAt - this.confirmedAt) <= TRUSTED_FOR_MS) return;
+    await this.lock.confirm().catch((error: unknown) => {
+      if (error instanceof LockLost) this.lost.abort(error);
+      throw error;
+    });
+    this.confirmedAt = askedAt;
   }
 
   /** A laptop that slept knows nothing of what happened meanwhile, even if nobody took the Lease. */

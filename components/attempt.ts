@@ -43,7 +43,8 @@ export function beginAttempt(run: Run, work: Work): Attempt {
 
 /** Any run takes over what must be undone or waited for. The same work also keeps the evidence from before it began. */
 function inheritance(earlier: NodeRecord | undefined, run: Run, work: Work): Partial<NodeRecord> {
-  if (!earlier) return {};
+  // Only its cordon tells of an attempt whose record is lost, so anything may have been done to the node.
+  if (!earlier) return work.resumes ? { unfinished: true, changed: true } : {};
   const { changed, workloads, notes, before, rollbackPlan, command, exception, migrations } = structuredClone(earlier);
   const duties = { resumes: earlier.run, unfinished: true, changed, workloads, notes };
   const isOfImage = earlier.operation === "upgrade" || earlier.operation === "rollback";
@@ -59,6 +60,7 @@ function turnOf(run: Run, work: Work, record: NodeRecord, phase: Phase): Turn {
   const since = {
     bootIdBefore: record.command?.bootId,
     versionBefore: record.before?.version,
+    leftAt: typeof record.notes.leftAt === "string" ? new Date(record.notes.leftAt) : undefined,
     returnedAt: record.returnedAt === undefined ? undefined : new Date(record.returnedAt),
   };
   return {

@@ -1,19 +1,24 @@
+import { isDeepStrictEqual } from "node:util";
 import pRetry from "p-retry";
 import { clusterIdentity, connect } from "../cluster/connect";
 import { describeError, Unreachable } from "../cluster/errors";
-import { loadGates } from "../gates/all";
+import { chooseGates } from "../gates/all";
 import { ActiveRun, type Supervisor } from "./active-run";
 import { beginAttempt } from "./attempt";
 import { chores } from "./chores";
 import { describeFailure, wrapUpFailure } from "./failure";
-import { readJournal, trimJournal, writeNode, writeRun } from "./journal";
+import { mergeRuns } from "./history";
+import { readJournal, restoreJournal, trimJournal, writeNode, writeRun } from "./journal";
 import { operationNamed } from "./operations";
 import { unfinishedElsewhere } from "./plan";
-import { type ShellResult, summarise } from "./record";
+import { type ShellResult, summarise, workDone } from "./record";
 import { removeLeftovers } from "./repair";
 import { settings as settingsSchema } from "./settings";
 import type { RunSpec } from "./spec";
 import { type Attempt, type Operation, Pause, type RunEvent, type Step } from "./step";
+import { isAlreadyOut } from "./steps/preflight";
+import { takeSnapshot } from "./steps/snapshot";
+import { whyClosed } from "./windows";
 
 const CLEAN_UP_MS = 150_000;
 const CLEAN_UP_WHEN_CANCELLED_MS = 20_000;
@@ -32,8 +37,9 @@ export class Conductor {
   /** Whether the journal holds everything that `run.record` does. */
   isJournalled = true;
 
-  private constructor(
+  constructor(
     readonly run: ActiveRun,
+    private readonly spec: RunSpec,
     private readonly supervisor: Supervisor,
   ) {
     this.operation = operationNamed(run.settings.operation);
@@ -41,17 +47,13 @@ export class Conductor {
 
   static async connect(spec: RunSpec, supervisor: Supervisor): Promise<Conductor> {
     const settings = settingsSchema.parse(spec.config);
-    const gates = {
-      gates: await loadGates(settings.gateModules),
-      settings: settings.gates,
-      expected: spec.expectedGates,
-    };
+    const gates = { ...(await chooseGates(settings)), expected: spec.expectedGates };
     const cluster = await pRetry(() => connect({ ...settings, inventory: spec.inventory, fallback: spec.fallback }), {
       retries: 6,
       shouldRetry: (error) => error instanceof Unreachable,
       signal: supervisor.signal,
     });
-    return new Conductor(new ActiveRun(cluster, settings, gates, spec, supervisor), supervisor);
+    return new Conductor(new ActiveRun(cluster, settings, gates, spec, supervisor), spec, supervisor);
   }
 
   begin(): Promise<Outcome> {
@@ -63,9 +65,16 @@ export class Conductor {
       }
       run.frozen = await this.isFrozen();
       await (run.frozen ? run.confirmLock() : run.takeLock());
+      const closed = run.work[0] && whyClosed(run.settings.windows, kube.now());
+      const pauses = closed && run.work[0] && !(await isAlreadyOut(run, run.work[0]));
+      run.beganOutsideWindow = !!closed;
       await this.openRecord();
       await this.notify({ type: "started", run: run.record });
-      if (run.work.length > 0) await this.operation.prepare?.(run);
+      if (pauses) throw new Pause(closed);
+      if (run.work.length > 0 && !closed) {
+        if (this.operation.takesSnapshot?.(run.work)) await takeSnapshot(run);
+        await this.operation.prepare?.(run);
+      }
       if (!run.frozen) await run.insist(() => writeRun(kube, run.record));
     });
   }
@@ -100,11 +109,11 @@ export class Conductor {
   }
 
   /** `reason` is given when the program stopped the run for a cause that no step has seen. */
-  async finish(commands: ShellResult[], reason?: string): Promise<Outcome> {
+  async finish(commands: ShellResult[], reason?: string, isPause = false): Promise<Outcome> {
     const wasRunning = this.run.record.status === "running";
     const outcome = await this.guarded("Finish", () => {
       this.note(commands, wasRunning);
-      return reason && wasRunning ? Promise.reject(new Error(reason)) : Promise.resolve();
+      return reason && wasRunning ? Promise.reject(isPause ? new Pause(reason) : new Error(reason)) : Promise.resolve();
     });
     await this.close();
     return outcome;
@@ -123,9 +132,17 @@ export class Conductor {
   private async openRecord(): Promise<void> {
     const { run } = this;
     const { kube } = run.cluster;
-    run.history = await run.insist(() => readJournal(kube));
+    const journal = await run.insist(() => readJournal(kube, run.record.cluster));
+    run.history = mergeRuns(journal, this.spec.unjournalled);
+    const planned = run.work.map(({ node }) => node);
+    if (!isDeepStrictEqual(workDone(run.history, planned), this.spec.workDone)) {
+      throw new Error(
+        "another run has finished some of these nodes since this one was planned. Run `pulumi up` again.",
+      );
+    }
     run.record.number = (run.history.at(-1)?.number ?? 0) + 1;
     if (run.frozen) return;
+    await run.insist(() => restoreJournal(kube, journal, run.history));
     await run.insist(() => writeRun(kube, run.record));
     for (const node of run.record.nodes) {
       node.run = run.record.number;
@@ -197,7 +214,12 @@ export class Conductor {
     if (record.number > 0) {
       await this.journal(async () => {
         await run.insist(() => writeRun(cluster.kube, record));
-        await run.insist(() => trimJournal(cluster.kube, [...run.history, record]));
+        const history = [...run.history, record];
+        // Entries may have been deleted while the run went on.
+        await run.insist(async () =>
+          restoreJournal(cluster.kube, await readJournal(cluster.kube, record.cluster), history),
+        );
+        await run.insist(() => trimJournal(cluster.kube, history));
       });
       await this.notify({ type: "finished", run: record });
     }

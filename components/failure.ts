@@ -3,9 +3,9 @@ import { describeError } from "../cluster/errors";
 import { isReady, nodes } from "../cluster/kube/kinds";
 import type { ActiveRun } from "./active-run";
 import { chores } from "./chores";
+import { uncordon } from "./disruption";
 import type { NodeRecord } from "./record";
 import type { Attempt, Operation } from "./step";
-import { uncordon } from "./steps/cordon";
 import { observe, weighRollback } from "./steps/observe";
 import { unlessAborted } from "./waiting";
 

@@ -1,5 +1,6 @@
 // The record as kept in the cluster: one ConfigMap for each run, and one for each node in it.
 import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Kube, KubeReader } from "../cluster/kube/client";
 import { configMaps, type ItemOf } from "../cluster/kube/kinds";
@@ -14,28 +15,63 @@ import {
   nodeRecord,
   type RunRecord,
   runRecord,
+  summarise,
 } from "./record";
 
 /** The journal and the Lease are in one fixed place, so that every stack finds them. */
 export const HOME_NAMESPACE = "kube-system";
 export const MANAGED_BY = { "app.kubernetes.io/managed-by": "paceline" };
 
-const RUNS_KEPT = 20;
+export const RUNS_KEPT = 20;
 const RUNS_KEPT_IN_FULL = 3;
 
 const LABEL = "paceline.dev/journal";
 const entries = { ...configMaps, namespace: HOME_NAMESPACE, labelSelector: LABEL };
 
-/** Oldest first. */
-export async function readJournal(kube: KubeReader): Promise<RunRecord[]> {
+/** Oldest first. `cluster` is the ID to give a run whose own entry is lost. */
+export async function readJournal(kube: KubeReader, cluster = ""): Promise<RunRecord[]> {
   const found = groupBy((await kube.list(entries)) ?? [], (entry) => entry.metadata.labels[LABEL]);
   const nodes = (found.get("node") ?? []).map((entry) => decode(entry, nodeRecord));
   nodes.sort((a, b) => a.startedAt.localeCompare(b.startedAt));
   const nodesByRun = groupBy(nodes, (record) => String(record.run));
   const runs = (found.get("run") ?? []).map((entry) => decode(entry, runRecord));
-  return runs
+  const lost = [...nodesByRun.values()].filter(([first]) => !runs.some(({ number }) => number === first?.run));
+  return [...runs, ...lost.flatMap((attempts) => rebuiltFrom(attempts, cluster) ?? [])]
     .sort((a, b) => a.number - b.number)
     .map((run) => ({ ...run, nodes: nodesByRun.get(String(run.number)) ?? [] }));
+}
+
+/** As much of a run as its attempts tell. */
+function rebuiltFrom(attempts: NodeRecord[], cluster: string): RunRecord | undefined {
+  const [first, last] = [attempts[0], attempts.at(-1)];
+  if (!first || !last) return undefined;
+  const { run: number, operation, request, startedAt } = first;
+  const status = last.status === "accepted with exception" ? "succeeded" : last.status;
+  const unknown = {
+    stack: "",
+    startedAtLocal: startedAt,
+    digest: "",
+    gatesOff: {},
+    repairs: [],
+    commands: [],
+    remaining: [],
+  };
+  return {
+    format: FORMAT,
+    number,
+    cluster,
+    operation,
+    request,
+    status,
+    startedAt,
+    ...unknown,
+    summary: summarise(attempts),
+    nodes: attempts,
+  };
+}
+
+export function isRebuilt({ digest }: RunRecord): boolean {
+  return digest === "";
 }
 
 function decode<Record>(entry: ItemOf<typeof configMaps>, schema: z.ZodType<Record>): Record {
@@ -57,12 +93,37 @@ function entryName(run: number, node?: string): string {
   return `paceline-run-${run}-${fits ? node : createHash("sha256").update(node).digest("hex").slice(0, 16)}`;
 }
 
+function entryNames(runs: RunRecord[]): string[] {
+  return runs.flatMap(({ number, nodes }) => [...nodes.map(({ node }) => entryName(number, node)), entryName(number)]);
+}
+
 export function writeRun(kube: Kube, run: RunRecord): Promise<void> {
   return write(kube, entryName(run.number), "run", { ...run, nodes: [] });
 }
 
 export function writeNode(kube: Kube, record: NodeRecord): Promise<void> {
   return write(kube, entryName(record.run, record.node), "node", record);
+}
+
+/** The runs of `history` that the journal does not have in full. */
+export function lackedBy(journal: RunRecord[], history: RunRecord[]): RunRecord[] {
+  const asStored = (run?: RunRecord): unknown => run && JSON.parse(JSON.stringify(run));
+  return history.filter(
+    (run) => !isDeepStrictEqual(asStored(run), asStored(journal.find(({ number }) => number === run.number))),
+  );
+}
+
+/** Makes the journal say what `history` does. Latest first, so that a run which has moved to a later number is never without an entry. */
+export async function restoreJournal(kube: Kube, journal: RunRecord[], history: RunRecord[]): Promise<void> {
+  for (const run of lackedBy(journal, history).toReversed()) {
+    const displaced = journal.find(({ number }) => number === run.number)?.nodes ?? [];
+    for (const { node } of displaced.filter(({ node }) => !run.nodes.some((other) => other.node === node)))
+      await kube.delete(entries, { name: entryName(run.number, node) });
+    await writeRun(kube, run);
+    for (const node of run.nodes) await writeNode(kube, node);
+  }
+  const vacated = journal.filter(({ number }) => !history.some((run) => run.number === number));
+  for (const name of entryNames(vacated)) await kube.delete(entries, { name });
 }
 
 async function write(kube: Kube, name: string, type: string, record: RunRecord | NodeRecord): Promise<void> {
@@ -91,8 +152,6 @@ export function trimmed(runs: RunRecord[]): RunRecord[] {
 }
 
 export async function trimJournal(kube: Kube, runs: RunRecord[]): Promise<void> {
-  const names = (list: RunRecord[]): string[] =>
-    list.flatMap(({ number, nodes }) => [...nodes.map(({ node }) => entryName(number, node)), entryName(number)]);
-  const kept = new Set(names(trimmed(runs)));
-  for (const name of names(runs)) if (!kept.has(name)) await kube.delete(entries, { name });
+  const kept = new Set(entryNames(trimmed(runs)));
+  for (const name of entryNames(runs)) if (!kept.has(name)) await kube.delete(entries, { name });
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { Kube, KubeReader } from "../cluster/kube/client";
+import { type Kube, type KubeReader, objectPath } from "../cluster/kube/client";
 import { daemonSets, type ItemOf, kind } from "../cluster/kube/kinds";
 import { findKuredLock, kuredLockValue, OUR_KURED_ID } from "../cluster/kured";
 import { formatDuration } from "../cluster/values";
@@ -24,10 +24,13 @@ const leases = kind("coordination.k8s.io/v1", "leases", {
 
 export class LockLost extends Error {}
 
+export const isLeasePath = (path: string): boolean => path === objectPath(leases, ref);
+
 export interface Holder {
   stack: string;
   stackId?: string;
   expired: boolean;
+  renewedAt?: string;
   /** Such as `stack home/prod, for 12m, last renewed 3s ago`. */
   description: string;
 }
@@ -45,6 +48,7 @@ function holderOf(lease: ItemOf<typeof leases> | undefined, now: Date): Holder |
   return {
     stack,
     stackId: lease.metadata.annotations[OWNER],
+    renewedAt: renewTime,
     expired: since(renewTime) > leaseDurationSeconds * 1000,
     description: `stack ${stack}, taken ${formatDuration(since(acquireTime))} ago and last renewed ${formatDuration(since(renewTime))} ago`,
   };
@@ -85,13 +89,18 @@ export class Lock {
     return undefined;
   }
 
-  async renew(): Promise<void> {
+  /** Gives the Lease's resource version, or throws LockLost. */
+  async confirm(): Promise<string> {
     const lease = await this.kube.get(leases, ref);
     if (lease?.spec.holderIdentity !== this.identity) {
       const holder = holderOf(lease, this.kube.now());
       throw new LockLost(holder ? `the Lease has passed to ${holder.description}` : "the Lease was taken away");
     }
-    const { resourceVersion } = lease.metadata;
+    return lease.metadata.resourceVersion;
+  }
+
+  async renew(): Promise<void> {
+    const resourceVersion = await this.confirm();
     await this.kube.patch(leases, ref, { metadata: { resourceVersion }, spec: { renewTime: this.microTime() } });
     await this.holdKured();
   }

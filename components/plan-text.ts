@@ -1,8 +1,8 @@
-import { groupBy } from "../cluster/values";
+import { groupBy, listSome } from "../cluster/values";
 import type { BoundaryRow, Plan } from "./plan";
 
 /** One message, since Pulumi does not list diagnostics in the order of the roll. */
-export function describePlan({ via, operation, work, stateBoundary, digest }: Plan): string {
+export function describePlan({ via, operation, work, stateBoundary, digest, safeguards }: Plan): string {
   const due = work.filter((item) => item.due);
   const rows = work.map((item) => [
     item.due ? `${due.indexOf(item) + 1}.` : "-",
@@ -22,6 +22,7 @@ export function describePlan({ via, operation, work, stateBoundary, digest }: Pl
       : []),
     "node-local state:",
     ...columns(stateBoundary.map(boundaryCells)),
+    ...(safeguards.length > 0 ? [`the digest also covers: ${listSome(safeguards, 20)}`] : []),
     `plan digest: ${digest}`,
   ].join("\n");
 }

@@ -1,23 +1,29 @@
 // The survey that comes before any change: what is due, and everything that stands in its way.
 import type { Cluster } from "../cluster/cluster";
 import { clusterIdentity } from "../cluster/connect";
+import { type KubeNode, nodes } from "../cluster/kube/kinds";
+import { listSome } from "../cluster/values";
 import { requireOneCluster, withoutRepeatedRefusals } from "../gates/access";
-import { loadGates } from "../gates/all";
+import { chooseGates } from "../gates/all";
+import { isOurCordon } from "../gates/core";
 import type { Finding } from "../gates/gate";
 import { Look } from "../gates/look";
 import { describeStores, inspectStores, type StoreReport, type StoreRow } from "../gates/stores";
 import { askGates, type GateResult, resultOf } from "../gates/verdicts";
-import { checkApproval, digestOf } from "./approval";
+import { changedSafeguardNames, checkApproval, digestOf } from "./approval";
 import { surveyTurn } from "./attempt";
-import { readJournal } from "./journal";
-import { readHolder } from "./lease";
+import { judgeMarkedFences, markedFences } from "./chores/fence-marks";
+import { mergeRuns } from "./history";
+import { isRebuilt, lackedBy, readJournal } from "./journal";
+import { type Holder, readHolder } from "./lease";
 import { permissionsNeeded } from "./needs";
 import { operationNamed } from "./operations";
 import { bystanders } from "./operations/selection";
 import { type RunRecord, unfinishedAttempts } from "./record";
-import { chooseClass } from "./repair";
+import { judgeTrial } from "./repair";
 import type { Settings } from "./settings";
 import type { Operation, Survey, Work } from "./step";
+import { judgeSnapshotFolder } from "./steps/snapshot";
 import { closedUntil } from "./windows";
 
 export type BoundaryRow = StoreRow & { nodes: Record<string, { fingerprint?: string; findings: Finding[] }> };
@@ -31,11 +37,17 @@ export interface Plan {
   /** Every selected node, in order. Those left for a later run are not due. */
   work: Work[];
   deferred: string[];
-  /** There is work due, or the record and locks of a run that died after its last node are still to be closed. */
+  /** There is work due, or what an earlier run has left is still to be cleared away. */
   isDue: boolean;
+  /** The part of `history` that the journal lacks. */
+  unjournalled: RunRecord[];
+  /** The live Lease of a stack with this one's name, which may or may not be this stack. */
+  namesake?: Holder;
   results: GateResult[];
   stateBoundary: BoundaryRow[];
   digest: string;
+  /** The paths of the safeguards and commands that the config sets. */
+  safeguards: string[];
   approval?: RunRecord["approval"];
 }
 
@@ -44,18 +56,24 @@ export async function makePlan(
   settings: Settings,
   stack: string,
   imageOverride: Survey["imageOverride"],
+  stackRuns: RunRecord[],
 ): Promise<Plan> {
   const { kube } = cluster;
   const look = new Look(cluster);
   const operation = operationNamed(settings.operation);
-  const [identity, history, gates] = await Promise.all([
-    clusterIdentity(kube),
-    readJournal(kube),
-    loadGates(settings.gateModules),
+  const identity = await clusterIdentity(kube);
+  const [journal, holder, fenced, gates] = await Promise.all([
+    readJournal(kube, identity),
+    readHolder(kube),
+    markedFences(kube),
+    chooseGates(settings),
     requireOneCluster(look, settings.parked),
   ]);
-  // A misspelt class would otherwise show only after the first reboot.
-  if (settings.stores.iscsi.storageClass) await chooseClass(kube, settings);
+  const history = mergeRuns(
+    journal,
+    stackRuns.filter((run) => run.cluster === identity),
+  );
+  const unjournalled = lackedBy(journal, history);
   const planned = await operation.plan({ look, settings, history, imageOverride });
 
   const deferred = planned.work.filter((work) => work.due).slice(settings.maxNodes ?? Infinity);
@@ -64,12 +82,15 @@ export async function makePlan(
   );
   const due = work.filter((item) => item.due);
   const turn = { ...surveyTurn(due, settings, kube.now()), needs: await permissionsNeeded(look, settings) };
-  const [gateResults, reports, idleReports, lock] = await Promise.all([
-    due.length > 0 ? askGates({ gates, settings: settings.gates }, look, turn) : [],
+  const [gateResults, reports, idleReports, trial] = await Promise.all([
+    due.length > 0 ? askGates(gates, look, turn) : [],
     inspectStores(look, turn),
     inspectStores(look, surveyTurn(bystanders(cluster, settings, due), settings, turn.now)),
-    lockFindings(cluster, stack),
+    judgeTrial(look, turn, settings),
   ]);
+  const lock = lockFindings(holder, stack);
+  const isLeft = holder !== undefined || fenced.length > 0 || history.some(({ status }) => status === "running");
+  const isLocked = lock.some(({ verdict }) => verdict === "block");
 
   const workDigest = digestOf(settings, due, [...reports, ...idleReports.filter(({ migration }) => migration?.urgent)]);
   const { approval, findings: unapproved } = checkApproval(
@@ -80,7 +101,12 @@ export async function makePlan(
   const own = [
     ...planned.findings,
     ...leftUnfinished(cluster, settings, history, due),
+    ...(isLocked ? [] : cordonedWithoutRecord(await look.list(nodes), settings, history, due)),
+    ...(isLocked ? [] : judgeMarkedFences(fenced, history)),
     ...closedWindow(settings, due, turn.now),
+    ...lostEntries(journal, unjournalled),
+    ...trial,
+    ...(due.length > 0 && operation.takesSnapshot?.(due) ? judgeSnapshotFolder(settings.snapshots) : []),
   ];
   return {
     operation,
@@ -88,9 +114,9 @@ export async function makePlan(
     cluster: identity,
     history,
     work,
-    isDue:
-      due.length > 0 ||
-      (history.some(({ status }) => status === "running") && !lock.some(({ verdict }) => verdict === "block")),
+    isDue: due.length > 0 || (isLeft && !isLocked),
+    unjournalled,
+    namesake: holder?.stack === stack && !holder.expired ? holder : undefined,
     deferred: deferred.map(({ node }) => node),
     results: [
       resultOf("plan", own),
@@ -101,6 +127,7 @@ export async function makePlan(
     ],
     stateBoundary: stateBoundary(settings, [...reports, ...idleReports]),
     digest: workDigest.digest,
+    safeguards: changedSafeguardNames(settings),
     approval,
   };
 }
@@ -117,13 +144,12 @@ function brokenBystanders(results: GateResult[], reports: StoreReport[], { opera
   ];
 }
 
-async function lockFindings({ kube }: Cluster, stack: string): Promise<Finding[]> {
-  const holder = await readHolder(kube);
+function lockFindings(holder: Holder | undefined, stack: string): Finding[] {
   if (!holder) return [];
   if (holder.expired)
     return [{ verdict: "warn", found: `the Lease of ${holder.description} has expired, and is taken over` }];
   const found = `the Lease is held by ${holder.description}`;
-  if (holder.stack === stack) return [{ verdict: "wait", found: `${found}; that is this stack, so it is taken over` }];
+  if (holder.stack === stack) return [];
   return [
     { verdict: "block", found, fix: "Let that roll finish. If it has died, its Lease expires within 3 minutes." },
   ];
@@ -147,13 +173,38 @@ function leftUnfinished(cluster: Cluster, settings: Settings, history: RunRecord
   }));
 }
 
+function cordonedWithoutRecord(all: KubeNode[], { parked }: Settings, history: RunRecord[], due: Work[]): Finding[] {
+  const unfinished = unfinishedAttempts(history);
+  return all
+    .filter((node) => isOurCordon(node) && !unfinished.has(node.metadata.name) && !parked.includes(node.metadata.name))
+    .map(({ metadata: { name: node } }) => {
+      const found = `${node} has Paceline's cordon, and the record of that attempt is lost`;
+      if (due.some((work) => work.node === node && work.resumes)) return { verdict: "warn", node, found };
+      const fix = `Include it in an upgrade or a reboot. If you know it to be well: kubectl uncordon ${node}`;
+      return { verdict: "block", node, found, fix };
+    });
+}
+
+function lostEntries(journal: RunRecord[], unjournalled: RunRecord[]): Finding[] {
+  const numbers = (runs: RunRecord[]): string => listSome(runs.map(({ number }) => String(number)));
+  const rebuilt = journal.filter((run) => isRebuilt(run) && !unjournalled.some(({ number }) => number === run.number));
+  const notices = [
+    unjournalled.length > 0 &&
+      `the journal lacks all or part of run ${numbers(unjournalled)}, as after pruning or restoring etcd. ` +
+        "The stack's outputs stand in, and the next run with work to do writes them back",
+    rebuilt.some(({ status }) => status === "running") &&
+      `the journal has lost the entry of run ${numbers(rebuilt)}, which is rebuilt from its attempts`,
+  ];
+  return notices.flatMap((found) => (found ? { verdict: "warn", found } : []));
+}
+
 function closedWindow({ windows }: Settings, due: Work[], now: Date): Finding[] {
   const opens = due.length > 0 ? closedUntil(windows, now) : undefined;
   return opens
     ? [
         {
           verdict: "wait",
-          found: `no maintenance window is open until ${opens.toISOString()}, so the roll would pause`,
+          found: `no maintenance window is open until ${opens.toISOString()}, so the roll would ${due[0]?.resumes ? `finish ${due[0].node} if it is still out, and ` : ""}pause`,
         },
       ]
     : [];

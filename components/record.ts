@@ -98,6 +98,13 @@ export type NodeRecord = z.infer<typeof nodeRecord>;
 export const shellResult = z.object({ name: z.string(), exitCode: z.number(), output: z.string() });
 export type ShellResult = z.infer<typeof shellResult>;
 
+export const approval = z.object({
+  digest: z.string(),
+  items: z.array(z.string()),
+  /** A digest of the safeguards and commands. The first release approved runs without it. */
+  safeguards: z.string().optional(),
+});
+
 export const runRecord = z.object({
   format: z.literal(FORMAT),
   number: z.number(),
@@ -113,7 +120,7 @@ export const runRecord = z.object({
   finishedAt: z.string().optional(),
   digest: z.string(),
   /** The approval that it ran under, and short digests of each piece of work that this covers. */
-  approval: z.object({ digest: z.string(), items: z.array(z.string()) }).optional(),
+  approval: approval.optional(),
   /** Each gate that was off, with the operator's reason. */
   gatesOff: z.record(z.string(), z.string()),
   snapshot: z.object({ path: z.string(), sha256: z.string(), bytes: z.number() }).optional(),
@@ -161,4 +168,10 @@ export function unfinishedAttempts(runs: RunRecord[]): Map<string, NodeRecord> {
 /** For each node, the latest attempt of this operation that got as far as a command. */
 export function changedBy(operation: OperationName, runs: RunRecord[]): Map<string, NodeRecord> {
   return latestByNode(runs, (record) => record.operation === operation && record.changed && !!record.command);
+}
+
+/** When each of these nodes was last finished. A plan holds only for as long as this stays the same. */
+export function workDone(runs: RunRecord[], nodes: string[]): string[] {
+  const latest = latestByNode(runs, isSuccess);
+  return nodes.map((node) => latest.get(node)?.startedAt ?? "");
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { inventory } from "../cluster/inventory";
+import { approval, runRecord } from "./record";
 import { work } from "./step";
 
 /** What the program hands to the process that runs the steps. It holds addresses, so it travels as a secret. */
@@ -16,7 +17,11 @@ export const runSpec = z.object({
   /** Due, but left for a later run by `maxNodes`. */
   deferred: z.array(z.string()),
   digest: z.string(),
-  approval: z.object({ digest: z.string(), items: z.array(z.string()) }).optional(),
+  approval: approval.optional(),
+  /** The runs that the stack's outputs have, and the journal lacked. */
+  unjournalled: z.array(runRecord),
+  /** See `workDone`. */
+  workDone: z.array(z.string()),
   expectedGates: z.array(z.string()),
 });
 export type RunSpec = z.infer<typeof runSpec>;

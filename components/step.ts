@@ -43,6 +43,8 @@ export interface Run {
   readonly signal: AbortSignal;
   /** The cluster takes no writes, so the run has neither the Lease nor a journal yet. See `Operation.isFrozen`. */
   readonly frozen: boolean;
+  /** Nothing has been prepared, so the run only finishes the node that was out. */
+  readonly beganOutsideWindow: boolean;
   /** Shown live on the step's row. */
   status(text: string): void;
   /** Stays in the output. */
@@ -51,7 +53,7 @@ export interface Run {
   until(timeout: number, condition: Condition, options?: WaitOptions): Promise<void>;
   /** Repeats a call that is safe to repeat until it is answered, by default for as long as `timeouts.boot`. */
   insist<Result>(call: () => Promise<Result>, timeout?: number): Promise<Result>;
-  /** Throws unless this run still holds the lock and has not been cancelled. Call it just before a disruption. */
+  /** Throws unless this run still holds the lock and has not been cancelled. */
   confirmLock(): Promise<void>;
 }
 
@@ -108,7 +110,9 @@ export interface Operation {
    * cordon then, so the run needs only that no Lease is live. It takes the lock after the step that ends the cause.
    */
   isFrozen?(run: Run): Promise<boolean>;
-  /** Under the lock, before the first node. */
+  /** Whether this work begins with an etcd snapshot. */
+  takesSnapshot?(work: Work[]): boolean;
+  /** Under the lock, after the snapshot and before the first node. */
   prepare?(run: Run): Promise<void>;
   /** The same list whether or not the work is due, so that resource names are stable. */
   steps(settings: Settings, work: Work): (Step | ShellStep)[];

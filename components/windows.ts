@@ -40,3 +40,9 @@ export function closedUntil(windows: MaintenanceWindow[], now: Date): Date | und
   const earliest = Math.min(...starts);
   return windows.length > 0 && earliest > now.getTime() ? new Date(earliest) : undefined;
 }
+
+/** The reason for a pause, while no window is open. */
+export function whyClosed(windows: MaintenanceWindow[], now: Date): string | undefined {
+  const opens = closedUntil(windows, now);
+  return opens && `no maintenance window is open. The next opens at ${opens.toISOString()}; run \`pulumi up\` then.`;
+}

@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { describeError, InputError } from "../cluster/errors";
-import { validate } from "../cluster/files";
+import { fieldPath, validate } from "../cluster/files";
 import { projectPath } from "../cluster/paths";
-import { listOf } from "../cluster/values";
+import { listOf, suggestion } from "../cluster/values";
 import { access } from "./access";
 import { coreGates } from "./core";
 import { customGates } from "./custom";
@@ -12,6 +12,7 @@ import { flatcar } from "./flatcar";
 import { type Gate, phase } from "./gate";
 import { serviceGates } from "./services";
 import { storesGate } from "./stores";
+import type { GateChoice } from "./verdicts";
 
 export const builtInGates: Gate[] = [
   access,
@@ -37,7 +38,9 @@ function settingsOf(gate: Gate): z.ZodType<{ off?: string }> {
 
 export const gateSettings = {
   gates: z
-    .strictObject(Object.fromEntries(builtInGates.map((gate) => [gate.name, settingsOf(gate)])))
+    .object(Object.fromEntries(builtInGates.map((gate) => [gate.name, settingsOf(gate)])))
+    // A gate of the user's own is known only once its module is loaded.
+    .catchall(z.preprocess((value) => value ?? {}, z.looseObject({ off })))
     .prefault({})
     .describe("Settings for each gate. All are on by default for whatever the cluster runs."),
   gateModules: listOf(projectPath).describe("Paths of JavaScript modules whose default export is a gate of your own."),
@@ -45,6 +48,41 @@ export const gateSettings = {
 
 const callable = z.custom<never>((value) => typeof value === "function", "must be a function");
 const userGate = z.object({ name: z.string(), phases: z.array(phase).min(1), read: callable, judge: callable });
+
+/** The gates, each with its checked settings. */
+export async function chooseGates(config: {
+  gateModules: string[];
+  gates: GateChoice["settings"];
+}): Promise<GateChoice> {
+  const gates = await loadGates(config.gateModules);
+  const names = gates.map(({ name }) => name);
+  const problems = unknownGates(Object.keys(config.gates), names).map(
+    ([name, message]) => `paceline:gates.${name}: ${message}`,
+  );
+  const settings = { ...config.gates };
+  for (const { name, options = z.object({}) } of gates.slice(builtInGates.length)) {
+    const { off, ...given } = settings[name] ?? {};
+    // By its own methods, since the module may have its own copy of zod.
+    const { data, error } = options.strict().safeParse(given);
+    problems.push(
+      ...(error?.issues ?? []).map(
+        ({ path, message }) => `paceline:${fieldPath(["gates", name, ...path])}: ${message}`,
+      ),
+    );
+    settings[name] = { ...data, off };
+  }
+  if (problems.length > 0) throw new InputError(...problems);
+  return { gates, settings };
+}
+
+export function unknownGates(
+  keys: string[],
+  names = builtInGates.map(({ name }) => name),
+): [key: string, message: string][] {
+  return keys
+    .filter((key) => !names.includes(key))
+    .map((key) => [key, `unknown key.${suggestion(key, names) || " Remove it."}`]);
+}
 
 export async function loadGates(modulePaths: string[]): Promise<Gate[]> {
   const gates = [...builtInGates];

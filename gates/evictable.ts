@@ -1,5 +1,7 @@
-import { type Budget, controllerOf, isFinished, type Pod } from "../cluster/kube/kinds";
+import { type Budget, controllerOf, isFinished, nameOf, type Pod } from "../cluster/kube/kinds";
 import { groupBy } from "../cluster/values";
+import type { Policy } from "./policy";
+import { workloadName } from "./workloads";
 
 /** Whether a drain removes this pod. Mirror pods and DaemonSet pods belong to their node, and stay. */
 export function isEvictable(pod: Pod): boolean {
@@ -10,6 +12,28 @@ export function isEvictable(pod: Pod): boolean {
 /** Longhorn guards these with a budget that it lifts only when no volume would lose its last replica. */
 export function isInstanceManager({ metadata: { name, labels } }: Pod): boolean {
   return labels["longhorn.io/component"] === "instance-manager" || name.startsWith("instance-manager-");
+}
+
+/** Storage goes last whatever its priority: its budget is not lifted while a volume is in use. */
+export function servesStorage(pod: Pod): boolean {
+  return isInstanceManager(pod) || /^rook-ceph-(osd|mon|mds)$/.test(pod.metadata.labels.app ?? "");
+}
+
+export function hasOnlyDeclaredBudgets(pod: Pod, budgets: Budget[], { outages }: Policy): boolean {
+  const covering = budgetsOf(pod, budgets).map(nameOf);
+  return covering.length > 0 && covering.every((budget) => outages.budgets.includes(budget));
+}
+
+/** Whether a pod that is on the node after its drain is no reason to keep the node up. */
+export function mayGoDownWithNode(pod: Pod, budgets: Budget[], policy: Policy): boolean {
+  // Like a DaemonSet's, it serves only its own node, where Longhorn makes it again whether or not that is cordoned.
+  if (pod.metadata.labels["longhorn.io/component"] === "backing-image-manager") return true;
+  const { pods, workloads } = policy.outages;
+  return (
+    pods.includes(nameOf(pod)) ||
+    workloads.includes(workloadName(pod) ?? "") ||
+    hasOnlyDeclaredBudgets(pod, budgets, policy)
+  );
 }
 
 /** The budgets that select one pod. */

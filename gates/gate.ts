@@ -43,6 +43,8 @@ export interface Subject {
   bootIdBefore?: string;
   /** From the return phase on: the version that a rollback would restore. */
   versionBefore?: string;
+  /** From the return phase on: when it was first taken out of service, by the cluster's clock. */
+  leftAt?: Date;
   /** From the return phase on: when it came back, by the cluster's clock. */
   returnedAt?: Date;
 }
@@ -60,6 +62,8 @@ export interface Turn {
    * What their absence causes blocks nobody in this turn; what would endanger anything else still does.
    */
   excused: string[];
+  /** The subject is cordoned, and pods are about to be evicted from it. */
+  isDraining?: boolean;
   policy: Policy;
   /** By the cluster's clock. */
   now: Date;
@@ -70,8 +74,10 @@ export interface Gate<Facts = unknown, Options = unknown> {
   /** Also its key under `gates` in the stack's config. */
   name: string;
   phases: Phase[];
-  /** Asked again between the drain and the reboot, as a pre gate with the drained node excused. */
+  /** Asked again before the cordon, and with the node excused before its storage is evicted and before it goes down. */
   guardsReboot?: boolean;
+  /** Asked again before the cordon, and before each round of evictions. */
+  guardsDrain?: boolean;
   /** What it vouches for must stay well for `timeouts.settle` before the next node starts. */
   settles?: boolean;
   /** Its settings, beside `off`. Every key has a default and a description. */

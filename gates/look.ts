@@ -7,7 +7,7 @@ import type { Etcd, Machine, MachineFacts } from "../cluster/machine";
 const NODES_AT_ONCE = 16;
 
 export type MachineReader = Omit<Machine, "etcd" | "pull" | "install" | "reboot" | "rollback"> & {
-  etcd: Pick<Etcd, "members" | "status" | "alarms" | "quota">;
+  etcd: Pick<Etcd, "members" | "status" | "alarms" | "quota" | "launch">;
 };
 
 /** The cluster, less the calls that change it. */

@@ -18,6 +18,7 @@ export const policy = z.object({
         .describe("Accept that etcd and the Kubernetes API stop during a reboot."),
       volumes: names("Longhorn volumes, by name or as namespace/claim, that may be offline while their node is."),
       budgets: names("Disruption budgets, as namespace/name, whose pods may be removed against them."),
+      workloads: names("Workloads, as namespace/name, whose pods may go down with a node that they return to."),
       pods: names("Pods with no controller, as namespace/name, that may be deleted for good."),
     })
     .prefault({})

@@ -9,6 +9,9 @@ import type { Look } from "./look";
 export const workloadCount = z.object({ workload: z.string(), ready: z.number() });
 export type WorkloadCount = z.infer<typeof workloadCount>;
 
+/** The kubelet forgets a crash loop after a container has run for this long. */
+const STEADY_AFTER_MS = 600_000;
+
 const scaled = z.object({ replicas: z.number().default(1) });
 const scalable = {
   Deployment: kind("apps/v1", "deployments", { spec: scaled }),
@@ -33,15 +36,28 @@ function workloadOf(pod: Pod): string | undefined {
   return `${isBuiltIn ? type : `${type}.${owner.apiVersion.split("/")[0]}`} ${pod.metadata.namespace}/${name}`;
 }
 
-export function countWorkloads(allPods: Pod[], node: string): WorkloadCount[] {
-  return [...groupBy(allPods, workloadOf)]
-    .filter(([, members]) => members.some((pod) => pod.spec.nodeName === node))
-    .map(([workload, members]) => ({ workload, ready: members.filter(isSteady).length }));
+/** `namespace/name`, as the config gives it. */
+export function workloadName(pod: Pod): string | undefined {
+  const owner = controllerOf(pod);
+  return workloadOf(pod)?.replace(/^\S+ /, "") ?? (owner && `${pod.metadata.namespace}/${owner.name}`);
 }
 
-/** A crash-looping pod with no readiness probe is Ready for a moment after each restart. */
-function isSteady(pod: Pod): boolean {
-  return isReady(pod) && !pod.status.containerStatuses.some(({ state }) => state.waiting);
+export function countWorkloads(allPods: Pod[], node: string, now: Date): WorkloadCount[] {
+  return [...groupBy(allPods, workloadOf)]
+    .filter(([, members]) => members.some((pod) => pod.spec.nodeName === node))
+    .map(([workload, members]) => ({ workload, ready: members.filter((pod) => isSteady(pod, now)).length }));
+}
+
+/** A crash-looping pod is Ready for a while after each restart. One restart may be no more than its node's reboot. */
+function isSteady(pod: Pod, now: Date): boolean {
+  const isFlapping = pod.status.containerStatuses.some(({ state, lastState, restartCount }) => {
+    const crashedAt = Date.parse(lastState.terminated?.finishedAt ?? "");
+    const ranFor = crashedAt - Date.parse(lastState.terminated?.startedAt ?? "");
+    return (
+      state.waiting ?? (restartCount > 1 && ranFor < STEADY_AFTER_MS && now.getTime() - crashedAt < STEADY_AFTER_MS)
+    );
+  });
+  return isReady(pod) && !isFlapping;
 }
 
 export async function readWorkloads(look: Look): Promise<WorkloadFacts> {

@@ -4,9 +4,10 @@ import { InputError } from "../cluster/errors";
 import type { Member } from "../cluster/fleet";
 import { fieldPath } from "../cluster/files";
 import { projectPath } from "../cluster/paths";
-import { suggestion } from "../cluster/values";
+import { listOf, suggestion } from "../cluster/values";
 import { settings } from "../components/settings";
 import type { Survey } from "../components/step";
+import { unknownGates } from "../gates/all";
 import { imageOverrides, installerFor, inventorySource, readAddressFile, readInventory } from "./inventory";
 
 const PREFIX = "paceline:";
@@ -84,14 +85,20 @@ export function withoutEmptyKeys(config: Record<string, unknown>): Record<string
   return Object.fromEntries(entries.filter(([key, value]) => value !== "" || key in NEVER_EMPTY));
 }
 
+const gateKeys = z.object({ gates: z.looseObject({}).optional(), gateModules: listOf(z.unknown()) });
+
 /** Reports every fault at once, each with its key. */
 export function parseConfig(config: Record<string, unknown>): StackConfig {
   const isBlank = (value: unknown): boolean => value === null || (typeof value === "string" && value.trim() === "");
   const empty = Object.entries(NEVER_EMPTY).filter(([key]) => [config[key]].flat().every(isBlank));
   const rest = { ...config, ...Object.fromEntries(empty.map(([key]) => [key, undefined])) };
   const result = stackConfig.safeParse(rest, { error: unknownKeyMessage });
-  if (result.success && empty.length === 0) return result.data;
+  const { gates = {}, gateModules = [] } = gateKeys.safeParse(config).data ?? {};
+  // With gates of the user's own, the names are checked once their modules are loaded.
+  const strangers = gateModules.length > 0 ? [] : unknownGates(Object.keys(gates));
+  if (result.success && empty.length === 0 && strangers.length === 0) return result.data;
   throw new InputError(
+    ...strangers.map(([key, message]) => `${PREFIX}gates.${key}: ${message}`),
     ...empty.map(([key, message]) => `${PREFIX}${key}: ${message}`),
     ...(result.error?.issues ?? []).flatMap((issue) => {
       if (issue.code !== "unrecognized_keys") return `${PREFIX}${fieldPath(issue.path)}: ${issue.message}`;

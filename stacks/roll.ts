@@ -3,6 +3,7 @@ import type { z } from "zod";
 import { connect } from "../cluster/connect";
 import { describeError, InputError } from "../cluster/errors";
 import { type BoundaryRow, makePlan } from "../components/plan";
+import { EarlierOutputs } from "../components/pulumi/earlier-outputs";
 import { failUpdate, known, unknownInPreview } from "../components/pulumi/resources";
 import { roll, type RollResult } from "../components/pulumi/roll";
 import type { RunRecord } from "../components/record";
@@ -77,16 +78,18 @@ export class Roll extends pulumi.ComponentResource {
     const whereabouts = whereaboutsOf(settings);
     const { inventory, fallback } = whereabouts;
     const stack = `${pulumi.getProject()}/${pulumi.getStack()}`;
+    const stackRuns = await new EarlierOutputs(name, this).runs();
     const cluster = await connect(whereabouts);
     try {
       if (!inventory) requireKnownNodes("images", Object.keys(settings.images ?? {}), cluster.members);
-      const plan = await makePlan(cluster, settings, stack, imageOverrideOf(settings));
+      const plan = await makePlan(cluster, settings, stack, imageOverrideOf(settings), stackRuns);
       const result = await roll({
         name,
         parent: this,
         cluster,
         settings,
         plan,
+        stackRuns,
         given: { config, inventory, fallback, stack },
       });
       return { ...result, stateBoundary: plan.stateBoundary };

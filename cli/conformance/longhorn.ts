@@ -26,6 +26,10 @@ const REPLICA_MODES = ["RW", "WO", "ERR"];
 
 const [NUMBER, FLAG] = [/^\d+$/, /^(true|false)$/];
 const SETTINGS: Record<keyof longhorn.Settings, RegExp> = {
+  "allow-empty-disk-selector-volume": /^(true|false)$/,
+  "allow-empty-node-selector-volume": /^(true|false)$/,
+  "allow-volume-creation-with-degraded-availability": /^(true|false)$/,
+  "v1-data-engine": /^(true|false)$/,
   "concurrent-replica-rebuild-per-node-limit": NUMBER,
   "detach-manually-attached-volumes-when-cordoned": FLAG,
   "disable-scheduling-on-cordoned-node": FLAG,

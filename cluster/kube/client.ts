@@ -101,7 +101,7 @@ async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | un
   }
 }
 
-function collectionPath(kind: Kind, namespace = kind.namespace): string {
+export function collectionPath(kind: Kind, namespace = kind.namespace): string {
   const group = kind.apiVersion.split("/").map(encodeURIComponent);
   const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : "";
   return `/${group.length > 1 ? "apis" : "api"}/${group.join("/")}${scope}/${encodeURIComponent(kind.plural)}`;

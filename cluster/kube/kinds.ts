@@ -24,6 +24,7 @@ export const metadata = z.object({
   generation: z.number().optional(),
   creationTimestamp: z.string().nullish(),
   deletionTimestamp: z.string().optional(),
+  finalizers: z.array(z.string()).optional(),
   labels: stringMap,
   annotations: stringMap,
   ownerReferences: z
@@ -108,7 +109,18 @@ export const daemonSets = kind("apps/v1", "daemonsets", {
   }),
 });
 
+/** Of the fields that each client has set, only what tells whose a cordon is. */
+const cordonFields = z.object({
+  fieldsV1: z
+    .object({
+      "f:metadata": z.object({ "f:annotations": z.record(z.string(), z.unknown()).optional() }).optional(),
+      "f:spec": z.object({ "f:unschedulable": z.object({}).optional() }).optional(),
+    })
+    .optional(),
+});
+
 export const nodes = kind("v1", "nodes", {
+  metadata: z.object({ managedFields: z.array(cordonFields).optional() }),
   spec: z
     .object({
       unschedulable: z.boolean().default(false),
@@ -166,6 +178,12 @@ export const pods = kind("v1", "pods", {
       containerStatuses: z
         .array(
           z.object({
+            restartCount: z.number().default(0),
+            lastState: z
+              .object({
+                terminated: z.object({ startedAt: z.string().nullish(), finishedAt: z.string().nullish() }).optional(),
+              })
+              .prefault({}),
             state: z
               .object({
                 waiting: z.object({ reason: z.string().optional(), message: z.string().optional() }).optional(),

@@ -45,6 +45,9 @@ export class Transport {
   private clockOffset = 0;
   private restartSeenAt = -Infinity;
 
+  /** Asked before every call that is not a read. It refuses by throwing. */
+  beforeWrite?: (path: string) => Promise<void>;
+
   constructor(readonly config: KubeConfig) {}
 
   /** The time by the cluster's clock, to within a second, whatever this computer's clock says. */
@@ -54,6 +57,7 @@ export class Transport {
 
   /** Resolves with any response, whatever its status. */
   async open(path: string, call: Call = {}): Promise<IncomingMessage> {
+    if ((call.method ?? "GET") !== "GET") await this.beforeWrite?.(path);
     const cluster = this.config.getCurrentCluster();
     const url = `${cluster?.server.replace(/\/$/, "")}${path}`;
     const options: RequestOptions = { method: call.method ?? "GET", signal: call.signal, headers: {} };

@@ -48,6 +48,7 @@ const { root } = protobuf.parse(`
     message Status {
       int64 db_size = 2; int64 db_size_in_use = 3; uint64 leader = 4; uint64 raft_index = 5;
       uint64 raft_applied_index = 7; repeated string errors = 8; bool is_learner = 9; uint64 member_id = 10;
+      string storage_version = 11;
     }
     message Entry { Status member_status = 2; }
     repeated Entry messages = 1;
@@ -151,6 +152,7 @@ const memberStatus = z.object({
   raftAppliedIndex: count,
   isLearner: z.boolean(),
   errors: z.array(z.string()),
+  storageVersion: z.string(),
 });
 const alarms = z.object({ memberAlarms: z.array(z.object({ memberId, alarm: z.number() })) });
 const event = z.object({ data: z.object({ typeUrl: z.string(), value: bytes }).nullable() });

@@ -1,4 +1,4 @@
-import type { Etcd, EtcdAlarm, EtcdMember, EtcdStatus } from "../machine";
+import type { Etcd, EtcdAlarm, EtcdLaunch, EtcdMember, EtcdStatus } from "../machine";
 import { withoutAddresses } from "./addresses";
 import { api } from "./api";
 import { TalosError } from "./failures";
@@ -20,9 +20,16 @@ export class TalosEtcd implements Etcd {
   }
 
   async status(): Promise<EtcdStatus> {
-    const { leader, isLearner, errors, ...numbers } = (await this.node.read(api.etcdStatus)).memberStatus;
+    const { leader, isLearner, errors, storageVersion, ...numbers } = (await this.node.read(api.etcdStatus))
+      .memberStatus;
     const leaderId = leader === NO_MEMBER ? undefined : leader;
-    return { ...numbers, leaderId, learner: isLearner, errors: errors.map(withoutAddresses) };
+    return {
+      ...numbers,
+      leaderId,
+      learner: isLearner,
+      errors: errors.map(withoutAddresses),
+      ...(storageVersion && { storageVersion }),
+    };
   }
 
   async alarms(): Promise<EtcdAlarm[]> {
@@ -38,6 +45,14 @@ export class TalosEtcd implements Etcd {
     if (Number.isNaN(quota)) throw new TalosError("cluster.etcd.extraArgs: quota-backend-bytes is not a number.");
     // To etcd, zero means the default and a negative number means no quota.
     return quota < 0 ? Number.MAX_SAFE_INTEGER : quota || DEFAULT_QUOTA;
+  }
+
+  async launch(): Promise<EtcdLaunch> {
+    const { image, extraArgs } = await getResource(this.node, resources.etcd);
+    return {
+      version: /:v?(\d+\.\d+)\.\d+/.exec(image?.replace(/^.*\//, "") ?? "")?.[1],
+      flags: Object.keys(extraArgs ?? {}),
+    };
   }
 
   async *snapshot(signal: AbortSignal): AsyncIterable<Uint8Array> {

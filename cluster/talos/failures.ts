@@ -37,11 +37,15 @@ export function connectionFailure({ code = "" }: NodeJS.ErrnoException, origin: 
 // A stream that is cut, here or at the proxying endpoint, may end with any of these.
 const NO_ANSWER = [status.UNAVAILABLE, status.INTERNAL, status.CANCELLED];
 
+// The lifecycle service gives its own failures one of those codes too.
+const LIFECYCLE_FAILURE = /^(upgrade failed:|failed to get system disk|system disk not found)/;
+
 export function callFailure({ code, details }: StatusObject, origin: string): Error {
   if (code === status.DEADLINE_EXCEEDED || details === "Cancelled on client") return new Unreachable(NO_ANSWER_IN_TIME);
   if (code === status.UNAVAILABLE && /SSL routines.*alert (unknown ca|.*certificate)/.test(details)) {
     return new AccessDenied(`${origin}: the endpoint refused the client certificate. ${NEW_CREDENTIALS}`);
   }
+  if (code === status.INTERNAL && LIFECYCLE_FAILURE.test(details)) return new TalosError(details, code);
   if (NO_ANSWER.includes(code)) return new Unreachable(withoutAddresses(details));
   if (code !== status.PERMISSION_DENIED) return new TalosError(details, code);
   // This is how an older Talos answers for a kind of resource that came later.

@@ -11,6 +11,9 @@ export const INSTALL_TIMEOUT = 60 * 60_000;
 /** The system namespace of the CRI's containerd: on disk, and out of reach of the kubelet's garbage collection. */
 export const IMAGE_STORE = { driver: 1, namespace: 1 };
 
+/** The failures that come once the installer's task has been started, whether or not it has printed anything. */
+const AFTER_THE_START = /installer PID|failed to wait for task|task exited with error|failed to send/;
+
 /** Returns the name under which the node holds the image, pinned to its digest. */
 export async function pullImage(route: Route, imageRef: string, signal: AbortSignal): Promise<string> {
   let pinned = "";
@@ -52,7 +55,8 @@ export async function lifecycleUpgrade(route: Route, image: string, options: Ins
   } catch (error) {
     // Someone's installer is at work on this node, so "nothing happened" would be a dangerous answer.
     const isBusy = describeError(error).includes("already in progress");
-    const wasRefused = error instanceof TalosError && !hasStarted && !isBusy;
+    const mayHaveRun = hasStarted || AFTER_THE_START.test(describeError(error));
+    const wasRefused = error instanceof TalosError && !mayHaveRun && !isBusy;
     return result(wasRefused ? "refused" : "unknown", describeError(error));
   }
 }

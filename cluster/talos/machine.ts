@@ -1,6 +1,7 @@
 import semver from "semver";
 import { InputError, Unreachable } from "../errors";
 import type {
+  BootStatus,
   Etcd,
   FileEntry,
   InstallOptions,
@@ -22,7 +23,8 @@ import { collect, type NodeApi, type Route } from "./router";
 
 const BOOT_ID_TIMEOUT = 4_000;
 const PSEUDO_EXTENSIONS = ["schematic", "modules.dep", "embedded-config"];
-const DEFAULT_ENTRY = "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f";
+const loaderVariable = (name: string): string =>
+  `/sys/firmware/efi/efivars/${name}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f`;
 const EFI_ATTRIBUTE_BYTES = 4;
 const NO_OTHER_SLOT = /previous UKI not found|cannot rollback to/;
 
@@ -89,21 +91,36 @@ export class TalosMachine implements Machine {
   }
 
   async nextBoot(): Promise<{ version?: string; switches: boolean } | undefined> {
-    const [facts, variable] = await Promise.all([this.describe(), this.readFile(DEFAULT_ENTRY)]);
+    const [facts, variable] = await Promise.all([this.describe(), this.readFile(loaderVariable("LoaderEntryDefault"))]);
     const entry = variable?.subarray(EFI_ATTRIBUTE_BYTES).toString("utf16le").replace(/\0+$/, "");
     // Under GRUB the variable is at most a leftover.
     if (!facts.bootedWithUki || !entry) return undefined;
 
     const version = versionOfEntry(entry);
-    if (version && version !== facts.version) return { version, switches: true };
+    if (version && version !== facts.version)
+      return (await this.cameThroughSystemdBoot()) ? { version, switches: true } : undefined;
     // After kexec the firmware's idea of the booted entry can be that of an earlier boot.
     if (!facts.bootedEntry || versionOfEntry(facts.bootedEntry) !== facts.version) return undefined;
     return { version, switches: entry.toLowerCase() !== facts.bootedEntry.toLowerCase() };
   }
 
-  /** Talos falls back only if it crashes before it is first ready, never at a later reboot. */
-  bootConfirmed(): Promise<boolean> {
-    return Promise.resolve(true);
+  /** Talos derives `bootedWithUKI` from the default entry itself. These two do not outlive a boot through the firmware. */
+  private async cameThroughSystemdBoot(): Promise<boolean> {
+    const found = await Promise.all(
+      ["LoaderEntrySelected", "StubInfo"].map((name) => this.readFile(loaderVariable(name))),
+    );
+    return found.some(Boolean);
+  }
+
+  async bootStatus(): Promise<BootStatus> {
+    const { stage, status } = await getResource(this.node, resources.status);
+    const unmet = status.unmetConditions.map(({ name }) => name);
+    return { stage, unmet: status.ready ? [] : unmet.length > 0 ? unmet : ["readiness"] };
+  }
+
+  async bootConfirmed(): Promise<boolean> {
+    const { stage, unmet } = await this.bootStatus();
+    return stage === "running" && unmet.length === 0;
   }
 
   async pull(target: Target, signal: AbortSignal): Promise<void> {

@@ -47,13 +47,27 @@ export const resources = {
     undefined,
     z.object({ metadata: z.object({ name: z.string(), version: z.coerce.string() }) }),
   ),
+  status: kind(
+    "runtime",
+    "MachineStatuses.runtime.talos.dev",
+    "machine",
+    z.object({
+      stage: z.string(),
+      status: z.object({ ready: z.boolean(), unmetConditions: listOf(z.object({ name: z.string() })) }),
+    }),
+  ),
   members: kind(
     "cluster",
     "Members.cluster.talos.dev",
     undefined,
     z.object({ hostname: z.string(), machineType: role, addresses: listOf(z.string()) }),
   ),
-  etcd: kind("etcd", "EtcdSpecs.etcd.talos.dev", "etcd", z.object({ extraArgs: z.record(z.string(), flag).nullish() })),
+  etcd: kind(
+    "etcd",
+    "EtcdSpecs.etcd.talos.dev",
+    "etcd",
+    z.object({ image: z.string().optional(), extraArgs: z.record(z.string(), flag).nullish() }),
+  ),
 };
 
 const MACHINE_CONFIG = { namespace: "config", type: "MachineConfigs.config.talos.dev", id: "v1alpha1" };

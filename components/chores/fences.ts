@@ -1,6 +1,5 @@
 // Scales the operator's named writers to zero while a node is out, and back afterwards.
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
 import { describeError } from "../../cluster/errors";
 import { controllerOf, isFinished, isReady, nameOf, nodes, type Pod, pods } from "../../cluster/kube/kinds";
 import { hasStatus } from "../../cluster/kube/transport";
@@ -14,40 +13,28 @@ import {
   losesClaimsAtZero,
   type Workload,
 } from "../../gates/services/fences";
-import { fencedKind } from "../../gates/services/policy";
 import { countWorkloads } from "../../gates/workloads";
-import type { NodeRecord } from "../record";
 import type { Attempt, Chore, Run } from "../step";
+import {
+  byHand,
+  type FenceNote,
+  fencing,
+  HANDS_OFF,
+  MARK,
+  markedFences,
+  notesOf,
+  type Patch,
+  undoing,
+  unrecorded,
+} from "./fence-marks";
 import { resumingNodes } from "./resuming";
-
-/** Set in the same write as the zero, so a workload bears a note's ID exactly while that fence is ours to undo. */
-const MARK = "paceline.dev/fence";
-
-/** Flux heeds these as labels too. Annotations would be copied to a Deployment's ReplicaSet, and stay there. */
-const HANDS_OFF = {
-  "kustomize.toolkit.fluxcd.io/reconcile": "disabled",
-  "helm.toolkit.fluxcd.io/driftDetection": "disabled",
-};
-
-const fenceNote = z.object({
-  kind: fencedKind,
-  namespace: z.string(),
-  name: z.string(),
-  id: z.string(),
-  replicas: z.number(),
-  /** The earlier value of each label that the fence sets; null where there was none. */
-  labels: z.record(z.string(), z.string().nullable()),
-});
-type FenceNote = z.infer<typeof fenceNote>;
-
-const notesOf = (record: NodeRecord): FenceNote[] => z.array(fenceNote).default([]).parse(record.notes.fences);
 
 export const fences: Chore = {
   name: "fences",
 
-  adopt(run) {
-    const resuming = resumingNodes(run);
-    return liftAll(run, leftBehind(run, resuming));
+  async adopt(run) {
+    await liftAll(run, leftBehind(run, resumingNodes(run)));
+    if (!run.work[0]?.resumes) await liftUnrecorded(run);
   },
 
   async beforeDrain(run, attempt) {
@@ -72,13 +59,24 @@ export const fences: Chore = {
   // For a run that ends before it reaches the node that it was to resume.
   async notify(run, event) {
     if (event.type !== "finished") return;
-    await liftAll(run, leftBehind(run, [])).catch((error: unknown) => run.warn(describeError(error)));
+    const warn = (error: unknown): void => run.warn(describeError(error));
+    await liftAll(run, leftBehind(run, [])).catch(warn);
+    if (run.work[0]?.resumes) await liftUnrecorded(run).catch(warn);
   },
 };
 
 function leftBehind(run: Run, exceptFor: string[]): FenceNote[] {
   const records = run.history.flatMap((earlier) => earlier.nodes);
   return records.filter(({ node }) => !exceptFor.includes(node)).flatMap(notesOf);
+}
+
+/** Those of a lost record may be for the node that resumes, and so stay until it is back. */
+async function liftUnrecorded(run: Run): Promise<void> {
+  const found = unrecorded(await run.insist(() => markedFences(run.cluster.kube)), [...run.history, run.record]);
+  await liftAll(
+    run,
+    found.flatMap(({ replicas, ...fence }) => (replicas ? { ...fence, replicas } : [])),
+  );
 }
 
 /** Reads the workload and changes it, and starts again if it changed in between. */
@@ -105,12 +103,10 @@ function change(
   });
 }
 
-type Patch = Pick<FenceNote, "labels" | "replicas">;
-
 /** The node is not done until what was fenced for it has recovered too, wherever that runs. */
 async function expectBack(run: Run, { record }: Attempt, fence: FenceTarget): Promise<void> {
   const own = (await run.insist(() => new Look(run.cluster).list(pods))).filter((pod) => belongsTo(pod, fence));
-  const [count] = countWorkloads(own, own.find(isReady)?.spec.nodeName ?? "");
+  const [count] = countWorkloads(own, own.find(isReady)?.spec.nodeName ?? "", run.cluster.kube.now());
   const counted = (record.workloads ??= []);
   if (count && !counted.some(({ workload }) => workload === count.workload)) counted.push(count);
 }
@@ -131,7 +127,7 @@ async function raise(run: Run, attempt: Attempt, { kind, namespace, name }: Fenc
     const note = { ...target, id: randomUUID(), labels: before, ...earlier, replicas };
     attempt.record.notes.fences = [...notes.filter((other) => describeFence(other) !== describeFence(note)), note];
     await attempt.save();
-    return { labels: { ...HANDS_OFF, [MARK]: note.id }, replicas: 0 };
+    return fencing(note);
   });
 }
 
@@ -173,6 +169,7 @@ function belongsTo(pod: Pod, { kind, namespace, name }: FenceTarget): boolean {
 
 async function restore(run: Run, attempt: Attempt): Promise<void> {
   const notes = notesOf(attempt.record);
+  if (attempt.work.resumes) await liftUnrecorded(run);
   if (notes.length === 0) return;
   await liftAll(run, notes);
   delete attempt.record.notes.fences;
@@ -189,22 +186,4 @@ async function liftAll(run: Run, notes: FenceNote[]): Promise<void> {
     );
   }
   if (failures.length > 0) throw new Error(failures.join("\n"));
-}
-
-/** Leaves alone whatever someone else has set since. */
-function undoing(note: FenceNote, { metadata: { labels }, spec }: Workload): Patch | undefined {
-  if (labels[MARK] !== note.id) return undefined;
-  const stillOurs = Object.entries(note.labels).filter(([key]) => labels[key] === "disabled");
-  return { labels: { ...Object.fromEntries(stillOurs), [MARK]: null }, replicas: spec.replicas || note.replicas };
-}
-
-function byHand({ kind, namespace, name, replicas, labels }: FenceNote): string {
-  const edits = Object.entries({ ...labels, [MARK]: null }).map(([key, value]) =>
-    value === null ? `${key}-` : `${key}=${String(value)}`,
-  );
-  return [
-    "  The next run restores it. To do so now:",
-    `  kubectl -n ${namespace} scale ${kind} ${name} --replicas=${replicas}`,
-    `  kubectl -n ${namespace} label --overwrite ${kind} ${name} ${edits.join(" ")}`,
-  ].join("\n");
 }

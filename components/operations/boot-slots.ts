@@ -1,6 +1,7 @@
 // What the journal and the node together say about the image in the node's other boot slot.
 import type { Machine, MachineFacts } from "../../cluster/machine";
-import { changedBy, type NodeRecord, type RunRecord } from "../record";
+import { compareMinors } from "../../gates/core/talos-releases";
+import { changedBy, isSuccess, latestByNode, type NodeRecord, type Observation, type RunRecord } from "../record";
 import { runsTarget } from "./images";
 
 export type NextBoot = Awaited<ReturnType<Machine["nextBoot"]>>;
@@ -36,4 +37,22 @@ export function mayToggle(history: RunRecord[], node: string, facts: MachineFact
   if (run > upgrade.run && command?.call !== "reboot" && !command?.withoutEffect) return false;
   if (isStaged(upgrade, facts, nextBoot)) return runsTarget(facts, upgrade.rollbackPlan, "rollback");
   return runsTarget(facts, upgrade.target, "upgrade") && !nextBoot?.switches;
+}
+
+/** The upgrade that brought the running image, if no attempt has since seen the node work. Its way back still stands. */
+export function unprovenUpgrade(history: RunRecord[], node: string, facts: MachineFacts): NodeRecord | undefined {
+  const upgrade = changedBy("upgrade", history).get(node);
+  if (!upgrade?.rollbackPlan || (latestByNode(history, isSuccess).get(node)?.run ?? 0) >= upgrade.run) return undefined;
+  return runsTarget(facts, upgrade.rollbackPlan, "rollback") ? undefined : upgrade;
+}
+
+/** An older minor release may not load a newer config, and the rollback call does not ask it. */
+export function mayNotLoadConfig(
+  upgrade: NodeRecord | undefined,
+  now: Pick<Observation, "version" | "fingerprints">,
+): boolean {
+  const older = upgrade?.rollbackPlan?.version;
+  if (!older || compareMinors(older, now.version) >= 0) return false;
+  const [before, today] = [upgrade.before, now].map((seen) => seen?.fingerprints.machineConfig);
+  return before !== today || today === "unreadable";
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import semver from "semver";
 import { describeError, InputError } from "../../cluster/errors";
-import { talosctlVersion, upgradeKubernetes } from "../../cluster/talos/talosctl";
+import { talosctlVersion } from "../../cluster/talos/talosctl";
 import { formatDuration } from "../../cluster/values";
 import { answers } from "../../gates/core/etcd-view";
 import {
@@ -18,12 +18,13 @@ import {
 import type { Finding } from "../../gates/gate";
 import { askEach, Look } from "../../gates/look";
 import { resultOf } from "../../gates/verdicts";
+import { awaitMayUpgradeKubernetes, upgradeKubernetes } from "../disruption";
 import { unfinishedAttempts } from "../record";
 import type { Attempt, Operation, Run, Step, Survey } from "../step";
-import { awaitedBy, confirmSafe, gatesClear, settleTime } from "../steps/gating";
-import { passPreGates, requireOpenWindow } from "../steps/preflight";
+import { awaitedBy, gatesClear, settleTime } from "../steps/gating";
+import { passPreGates } from "../steps/preflight";
 import { awaitPostcondition } from "../steps/return";
-import { takeSnapshot } from "../steps/snapshot";
+import { withDeadline } from "../waiting";
 
 /** No node's name has a capital, so the journal cannot take this for one. */
 const LABEL = "Kubernetes";
@@ -37,8 +38,7 @@ const upgradeAll: Step = {
   name: "Upgrade",
   async perform(run, attempt) {
     const version = attempt.work.target?.version ?? "";
-    await confirmSafe(run, attempt);
-    requireOpenWindow(run, attempt);
+    await awaitMayUpgradeKubernetes(run, attempt);
     const before = await partsNow(run);
     // The plan may be from long ago, if the gates took their time.
     awaitedBy([resultOf("plan", judgeSkew(before, version))]);
@@ -66,7 +66,7 @@ export const kubernetes: Operation = {
   name: "kubernetes",
   rowType: "KubernetesUpgrade",
   steps: () => steps,
-  prepare: takeSnapshot,
+  takesSnapshot: () => true,
 
   async plan(survey) {
     const version = targetOf(survey);
@@ -161,17 +161,21 @@ async function runTalosctl(run: Run, attempt: Attempt, version: string, before: 
   Object.assign(record, { unfinished: true, changed: true });
   record.notes.talosctl = intent;
   await attempt.save();
-  await run.confirmLock();
 
   let hasBegun = false;
   const timeout = timeouts.boot * members.length;
-  const deadline = AbortSignal.timeout(timeout);
+  let signal: AbortSignal | undefined;
   const onLine = (line: string): void => {
     hasBegun ||= ANNOUNCEMENT.test(line);
     run.status(line.trim());
   };
-  const signal = AbortSignal.any([run.signal, deadline]);
-  const { exitCode, output } = await upgradeKubernetes({ talosconfig, address, version, signal, onLine });
+  const { exitCode, output } = await upgradeKubernetes(run, attempt, () => {
+    signal = withDeadline(run.signal, timeout);
+    return { talosconfig, address, version, signal, onLine };
+  }).catch((error: unknown) => {
+    if (!signal && !attempt.inheritsChange) Object.assign(record, { unfinished: false, changed: false });
+    throw error;
+  });
   record.notes.talosctl = { ...intent, exitCode, output };
   run.signal.throwIfAborted();
   if (exitCode === 0) return attempt.save();
@@ -181,7 +185,7 @@ async function runTalosctl(run: Run, attempt: Attempt, version: string, before: 
   if (!hasBegun && !attempt.inheritsChange && isDeepStrictEqual(reported(await partsNow(run)), reported(before))) {
     Object.assign(record, { unfinished: false, changed: false });
   }
-  const stopped = deadline.aborted ? `was stopped after ${formatDuration(timeout)}` : "did not run to its end";
+  const stopped = signal?.aborted ? `was stopped after ${formatDuration(timeout)}` : "did not run to its end";
   const tail = output.split("\n").slice(-LINES_IN_A_FAILURE).join("\n");
   throw new Error(`talosctl upgrade-k8s ${exitCode === undefined ? stopped : `exited with ${exitCode}`}\n${tail}`);
 }

@@ -1,23 +1,41 @@
 // What is done once, under the lock, before the first node of an operation that reboots.
+import pRetry from "p-retry";
 import { describeError } from "../../cluster/errors";
 import { isReady, nameOf, nodes } from "../../cluster/kube/kinds";
 import type { Target } from "../../cluster/machine";
+import { TalosError } from "../../cluster/talos/failures";
 import { askEach, Look } from "../../gates/look";
 import { inspectStores } from "../../gates/stores";
 import { surveyTurn } from "../attempt";
 import { writeRun } from "../journal";
 import { pullRepairImage } from "../repair";
 import { mayRepair, repair } from "../steps/migrate";
-import { withDeadline } from "../waiting";
+import { GaveUp, withDeadline } from "../waiting";
 import { bystanders } from "./selection";
-import type { Run } from "../step";
+import type { Attempt, Run } from "../step";
 
-export function pull(run: Run, node: string, target: Target): Promise<void> {
+const PULL_RETRIES = 3;
+
+/** From 1.14 Talos tries only once. Before that it tries for 20 minutes, and says why only in its log. */
+export async function pull(run: Run, node: string, target: Target): Promise<void> {
   const signal = withDeadline(run.signal, run.settings.timeouts.boot);
-  return run.insist(() => run.cluster.machine(node).pull(target, signal));
+  const tryOnce = (): Promise<void> => run.insist(() => run.cluster.machine(node).pull(target, signal));
+  const mayPass = (error: Error): boolean => error instanceof TalosError && !/not found/i.test(error.message);
+  await pRetry(tryOnce, { retries: PULL_RETRIES, shouldRetry: mayPass, signal: run.signal }).catch((error: unknown) => {
+    if (!(error instanceof GaveUp) || run.cluster.machines.kind !== "talos") throw error;
+    throw new Error(`${error.message}. If the registry refuses the image, \`talosctl dmesg\` on ${node} says why.`);
+  });
 }
 
-/** So that a slow or missing image costs no downtime. A node that resumes may still be down, and pulls in its turn. */
+/** Talos collects an unused image after an hour or so, and a pull after the drain is downtime. */
+export async function pullAgain(run: Run, { work }: Attempt): Promise<void> {
+  if (work.target && !work.resumes && work !== run.work[0]) await pull(run, work.node, work.target);
+}
+
+/**
+ * So that a missing image stops the run before it begins. From Talos 1.13 it also spares the download after the drain.
+ * A node that resumes may still be down, and pulls in its turn.
+ */
 export async function pullEverywhere(run: Run): Promise<void> {
   const targets = new Map(run.work.filter((work) => !work.resumes).map((work) => [work.node, work.target]));
   let pulled = 0;

@@ -28,7 +28,11 @@ const rebootStep: Step = {
     if (!(await hasRebooted(run, attempt))) await rebootNode(run, attempt);
     const { version } = await noteReturn(run, attempt);
     const expected = record.target?.version ?? record.before?.version;
-    const isExpected = version === expected;
+    // A default that outlived its image, as on a disk that was flashed anew, leads nowhere and is still there.
+    const next = version === expected ? undefined : await run.insist(() => run.cluster.machine(record.node).nextBoot());
+    const isStale = version === record.before?.version && next?.switches && next.version === expected;
+    if (isStale) record.notes.staleDefault = expected;
+    const isExpected = version === expected || !!isStale;
     attempt.require(
       "runs the expected version",
       isExpected,

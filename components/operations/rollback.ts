@@ -1,7 +1,9 @@
 import { isReady, type KubeNode, nodes } from "../../cluster/kube/kinds";
 import { listSome } from "../../cluster/values";
-import { OUR_CORDON } from "../../gates/core";
+import { isOurCordon } from "../../gates/core";
+import { compareMinors } from "../../gates/core/talos-releases";
 import type { Finding } from "../../gates/gate";
+import { fingerprintStores } from "../../gates/stores";
 import { CONSOLE_STEPS } from "../failure";
 import { changedBy, type NodeRecord, unfinishedAttempts } from "../record";
 import type { Operation, Survey, Work } from "../step";
@@ -10,9 +12,8 @@ import { migrate } from "../steps/migrate";
 import { preflight } from "../steps/preflight";
 import { recover } from "../steps/recover";
 import { returnToService } from "../steps/return";
-import { takeSnapshot } from "../steps/snapshot";
 import { isOnTarget, switchImage } from "../steps/switch-image";
-import { isStaged } from "./boot-slots";
+import { isStaged, mayNotLoadConfig } from "./boot-slots";
 import { describeChange, runsTarget } from "./images";
 import { repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
@@ -71,15 +72,14 @@ export const rollback: Operation = {
         ...silent,
         ...inEachOthersWay(out, work, survey),
         ...nothingRecorded(unrecorded, names),
+        ...(await newerConfigs(survey, work, upgrades)),
         ...stillNamed(survey, names, upgrades),
       ],
     };
   },
 
-  async prepare(run) {
-    await takeSnapshot(run);
-    await repairWhatIsBroken(run);
-  },
+  takesSnapshot: () => true,
+  prepare: repairWhatIsBroken,
 };
 
 /** One upgrade can take several runs: a canary, a pause, a resume. They share its target and its kind of change. */
@@ -95,8 +95,9 @@ function inEachOthersWay(out: KubeNode[], work: Work[], { settings }: Survey): F
   const [first, ...rest] = work.filter(({ due }) => due).map(({ node }) => node);
   return out
     .filter(({ metadata: { name } }) => !settings.parked.includes(name))
-    .filter(({ metadata, spec }) => {
-      const staysCordoned = spec.unschedulable && !(OUR_CORDON in metadata.annotations);
+    .filter((node) => {
+      const { metadata, spec } = node;
+      const staysCordoned = spec.unschedulable && !isOurCordon(node);
       return rest.includes(metadata.name) || (metadata.name === first && staysCordoned && rest.length > 0);
     })
     .map(({ metadata: { name } }) => ({
@@ -107,12 +108,33 @@ function inEachOthersWay(out: KubeNode[], work: Work[], { settings }: Survey): F
     }));
 }
 
+async function newerConfigs(
+  { look, settings }: Survey,
+  work: Work[],
+  upgrades: Map<string, NodeRecord>,
+): Promise<Finding[]> {
+  if (look.cluster.machines.kind !== "talos") return [];
+  const findings = work.map(async ({ node, due, from, target }): Promise<Finding[]> => {
+    if (!due || !from || !target || compareMinors(target.version, from) >= 0) return [];
+    const fingerprints = await fingerprintStores(look, settings, node);
+    if (!mayNotLoadConfig(upgrades.get(node), { version: from, fingerprints })) return [];
+    const found =
+      `its machine config is not the one that it had under ${target.version}. ` +
+      "If that release cannot load it, the node comes back with no API, and only its console helps";
+    const fix =
+      "Apply the earlier config first. Or let the older installer check it: " +
+      `operation upgrade, with paceline:version ${target.version} and gates.versions.allowDowngrade.`;
+    return [{ verdict: "block", node, found, fix }];
+  });
+  return (await Promise.all(findings)).flat();
+}
+
 function nothingRecorded(unrecorded: string[], planned: string[]): Finding[] {
   if (unrecorded.length === 0 && planned.length > 0) return [];
   return [
     {
       verdict: "block",
-      found: `the journal has no upgrade of ${listSome(unrecorded) || "any node"}, so there is nothing to return to`,
+      found: `the record has no upgrade of ${listSome(unrecorded) || "any node"}, so there is nothing to return to`,
       fix: "To install an older release all the same, use operation upgrade and set paceline:version to it.",
     },
   ];

@@ -1,10 +1,11 @@
 import type { Cluster } from "../../cluster/cluster";
 import { describeError, InputError } from "../../cluster/errors";
 import type { Member } from "../../cluster/fleet";
+import { nameOf, nodes } from "../../cluster/kube/kinds";
 import type { MachineFacts } from "../../cluster/machine";
 import { suggestion } from "../../cluster/values";
 import type { Finding } from "../../gates/gate";
-import { findEtcdLeader } from "../../gates/core";
+import { findEtcdLeader, isOurCordon } from "../../gates/core";
 import { askEach } from "../../gates/look";
 import { unfinishedAttempts } from "../record";
 import type { Settings } from "../settings";
@@ -34,7 +35,7 @@ export async function selectNodes({ look, settings }: Survey): Promise<Member[]>
 }
 
 /** Our nodes that have no work due. A drain sends workloads to them all the same. */
-export function bystanders({ members, inventory }: Cluster, { parked }: Settings, due: Work[]): Work[] {
+export function bystanders({ members, inventory }: Cluster, { parked }: Pick<Settings, "parked">, due: Work[]): Work[] {
   const busy = new Set([...parked, ...due.map(({ node }) => node)]);
   return members
     .filter(({ name, listed, registered }) => registered && (listed || !inventory) && !busy.has(name))
@@ -44,7 +45,7 @@ export function bystanders({ members, inventory }: Cluster, { parked }: Settings
 export type Decision = Pick<Work, "due" | "summary" | "target" | "excused">;
 
 /**
- * Asks each node what it runs, and `decide` what that leaves to do. A node with an unfinished attempt is always due,
+ * Asks each node what it runs, and `decide` what that leaves to do. A node with an unfinished attempt, or our cordon, is always due,
  * and goes first. It alone may be silent, since it may be in the middle of its reboot.
  */
 export async function planEach(
@@ -58,6 +59,7 @@ export async function planEach(
     members.map(({ name }) => name),
     (name) => look.facts(name),
   );
+  const cordoned = (await look.list(nodes)).filter(isOurCordon).map(nameOf);
   const findings: Finding[] = [];
 
   const work = await Promise.all(
@@ -66,13 +68,14 @@ export async function planEach(
       const answer = answers.get(node);
       const facts = answer instanceof Error ? undefined : answer;
       const earlier = unfinished.get(node);
+      const isUnfinished = earlier !== undefined || cordoned.includes(node);
       if (!facts) {
         const found = `could not read what ${node} runs: ${describeError(answer)}`;
-        findings.push({ verdict: earlier ? "wait" : "block", node, found, fix: fixForSilence });
+        findings.push({ verdict: isUnfinished ? "wait" : "block", node, found, fix: fixForSilence });
       }
       const decision = await decide(member, facts);
-      if (!earlier) return { node, role, from: facts?.version, ...decision };
-      const summary = `${decision.summary}; finishes run ${earlier.run}`;
+      if (!isUnfinished) return { node, role, from: facts?.version, ...decision };
+      const summary = `${decision.summary}; finishes ${earlier ? `run ${earlier.run}` : "an earlier run"}`;
       return { node, role, from: facts?.version, ...decision, summary, due: true, resumes: true, excused: true };
     }),
   );

@@ -10,15 +10,14 @@ import { migrate } from "../steps/migrate";
 import { preflight } from "../steps/preflight";
 import { recover } from "../steps/recover";
 import { returnToService } from "../steps/return";
-import { takeSnapshot } from "../steps/snapshot";
 import { isOnTarget, switchImage } from "../steps/switch-image";
-import { isStaged } from "./boot-slots";
+import { isStaged, unprovenUpgrade } from "./boot-slots";
 import { describeChange, imageFor, runsTarget } from "./images";
-import { pullEverywhere, repairWhatIsBroken } from "./prepare";
+import { pullAgain, pullEverywhere, repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
 
 const steps = [
-  preflight(isOnTarget),
+  preflight(isOnTarget, pullAgain),
   drain(isOnTarget),
   migrate(isOnTarget),
   switchImage("Upgrade"),
@@ -41,8 +40,8 @@ export const upgrade: Operation = {
     return { work, findings: [...findings, ...undoneByRollback(survey, work), ...(await stagedImages(survey, work))] };
   },
 
+  takesSnapshot: () => true,
   async prepare(run) {
-    await takeSnapshot(run);
     await pullEverywhere(run);
     await repairWhatIsBroken(run);
   },
@@ -90,6 +89,7 @@ function undoneByRollback({ history, settings }: Survey, work: Work[]): Finding[
 
 async function stagedImages({ look, history }: Survey, work: Work[]): Promise<Finding[]> {
   const upgrades = changedBy("upgrade", history);
+  const latest = latestByNode(history);
   const targets = new Map(work.filter(({ due, from }) => due && from).map(({ node, target }) => [node, target]));
   const answers = await askEach([...targets.keys()], async (node): Promise<Omit<Finding, "node"> | undefined> => {
     const [facts, next] = await Promise.all([look.facts(node), look.cluster.machine(node).nextBoot()]);
@@ -100,9 +100,28 @@ async function stagedImages({ look, history }: Survey, work: Work[]): Promise<Fi
         found: `${next.version} is installed and awaiting a reboot, so it is not installed again`,
       };
     }
-    if (!isStaged(earlier, facts, next) || earlier?.target?.version === targets.get(node)?.version) return undefined;
-    const found = `its next boot would run ${earlier?.target?.version}, so an install would delete the running image`;
-    return { verdict: "block", found, fix: "Roll it back first, with paceline:operation rollback." };
+    const danger = "so an install would delete the running image";
+    if (isStaged(earlier, facts, next)) {
+      if (earlier?.target?.version === targets.get(node)?.version) return undefined;
+      const found = `its next boot would run ${earlier?.target?.version}, ${danger}`;
+      return { verdict: "block", found, fix: "Roll it back first, with paceline:operation rollback." };
+    }
+    const isStale = next?.version && latest.get(node)?.notes.staleDefault === next.version;
+    if (next?.switches && !isStale && look.cluster.machines.kind === "talos") {
+      const found = `its next boot would run ${next.version ?? "another image"}, ${danger}`;
+      return {
+        verdict: "block",
+        found,
+        fix: "Boot that image first with paceline:operation reboot, or undo it with `talosctl rollback`.",
+      };
+    }
+    const unproven = unprovenUpgrade(history, node, facts);
+    if (!unproven || runsTarget(facts, targets.get(node) ?? facts, "upgrade")) return undefined;
+    const { version } = unproven.rollbackPlan ?? {};
+    return {
+      verdict: "warn",
+      found: `${facts.version} has not been seen to work on it, so a rollback still leads to ${version}, by a new install`,
+    };
   });
   return [...answers].flatMap(([node, answer]): Finding[] => {
     if (!(answer instanceof Error)) return answer ? [{ ...answer, node }] : [];

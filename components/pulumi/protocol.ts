@@ -20,6 +20,8 @@ export const stepInputs = z.object({
   commands: json(z.array(shellResult)).optional(),
   /** Finish only: why the program stopped the run, if no step did. */
   reason: z.string().optional(),
+  /** That reason is for a pause. */
+  paused: z.boolean().optional(),
 });
 export type StepInputs = z.input<typeof stepInputs>;
 

@@ -36,14 +36,14 @@ export async function perform(properties: unknown): Promise<{ result: string }> 
 }
 
 async function dispatch(inputs: ReturnType<typeof stepInputs.parse>, supervisor: Engine): Promise<Outcome> {
-  const { roll, step, node = "", spec, commands = [], reason } = inputs;
+  const { roll, step, node = "", spec, commands = [], reason, paused } = inputs;
   if (spec !== undefined) {
     const conductor = await Conductor.connect(runSpec.parse(JSON.parse(spec)), supervisor);
     conductors.set(roll, conductor);
     return conductor.begin();
   }
   const conductor = conductors.get(roll);
-  if (step === "Finish") return (await conductor?.finish(commands, reason)) ?? { status: "succeeded" };
+  if (step === "Finish") return (await conductor?.finish(commands, reason, paused)) ?? { status: "succeeded" };
   if (!conductor) throw new Error(`${step} was started without the lock. Use paceline:nodes in place of --target.`);
   return conductor.step(node, step, commands);
 }

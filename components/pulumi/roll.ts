@@ -5,13 +5,16 @@ import type { Cluster } from "../../cluster/cluster";
 import { describeError } from "../../cluster/errors";
 import { groupBy, listSome } from "../../cluster/values";
 import { describeFinding, findingsWith } from "../../gates/verdicts";
+import { mergeRuns, withOtherClusters } from "../history";
 import { readJournal } from "../journal";
+import type { Holder } from "../lease";
 import type { Plan } from "../plan";
 import { describePlan } from "../plan-text";
-import type { RunRecord } from "../record";
+import { type RunRecord, workDone } from "../record";
 import type { Settings } from "../settings";
 import type { RunSpec } from "../spec";
 import type { ShellStep, Work } from "../step";
+import { whyClosed } from "../windows";
 import { declareFootprint } from "./footprint";
 import type { StepResult } from "./protocol";
 import { ClusterIdentity, dynamicProvider, failUpdate, known } from "./resources";
@@ -23,6 +26,8 @@ export interface RollJob {
   cluster: Cluster;
   settings: Settings;
   plan: Plan;
+  /** The `runs` output of the last update. */
+  stackRuns: RunRecord[];
   /** The part of the provider's spec that the plan does not hold. */
   given: Pick<RunSpec, "config" | "inventory" | "fallback" | "stack">;
 }
@@ -54,22 +59,24 @@ export async function roll(job: RollJob): Promise<RollResult> {
   const otherCluster = identity.recorded.apply((recorded) => blockOtherCluster(job, recorded));
   const mismatch = pulumi.runtime.isDryRun() ? undefined : await known(otherCluster);
   if (mismatch) return { status: "failed", blockers: [mismatch, ...blockers] };
+  const withOthers = (history: RunRecord[]): RunRecord[] => withOtherClusters(history, job.stackRuns, plan.cluster);
+  if (plan.namesake && plan.isDue) await warnOfNamesake(plan.namesake, identity.stackId, parent);
   if (blockers.length > 0) {
     await pulumi.log.error(`${blockers.length} blocker(s). Nothing was changed.`);
-    return { status: "failed", runs: plan.history, blockers };
+    return { status: "failed", runs: withOthers(plan.history), blockers };
   }
 
   await declareFootprint(name, settings, { parent, kube: job.cluster.kube });
   const sequence = new Sequence(name, provider);
   const finish = await runSteps(job, sequence, identity.stackId, rowOf);
   if (pulumi.runtime.isDryRun() && plan.isDue) return { status: "succeeded", blockers };
-  if (!plan.isDue) return { status: "succeeded", runs: plan.history, blockers };
+  if (!plan.isDue) return { status: "succeeded", runs: withOthers(plan.history), blockers };
   const runs = await runsAfter(job, finish);
-  for (const { node, status, evidence } of runs.find(({ number }) => number === sequence.runNumber)?.nodes ?? []) {
+  for (const { node, status, evidence } of runs.findLast(({ number }) => number === sequence.runNumber)?.nodes ?? []) {
     if (evidence) await pulumi.log.info(evidence.conclusion, rowOf(node));
     if (status === "accepted with exception") await pulumi.log.warn(`${node} was ${status}`, rowOf(node));
   }
-  return { status: sequence.status, runs, blockers };
+  return { status: sequence.status, runs: withOthers(runs), blockers };
 }
 
 function nodeRows({ name, parent, plan }: RollJob): RowOf {
@@ -103,6 +110,16 @@ async function blockOtherCluster({ plan, parent, settings }: RollJob, recorded: 
   return `cluster: identity: ${found}`;
 }
 
+async function warnOfNamesake(holder: Holder, stackId: pulumi.Output<string>, row: pulumi.Resource): Promise<void> {
+  let isOurs = false;
+  // Unlike `apply`, `isSecret` also settles for the ID of a new stack, which a preview does not know.
+  await pulumi.isSecret(stackId.apply((id) => (isOurs = id === holder.stackId)));
+  const outlook = isOurs
+    ? "that is this stack, so it is taken over"
+    : "that is another stack of the same name. If its run lives this one stops, and otherwise waits for the Lease to expire";
+  await pulumi.log.warn(`lock: the Lease is held by ${holder.description}; ${outlook}`, row);
+}
+
 async function runSteps(
   job: RollJob,
   sequence: Sequence,
@@ -124,6 +141,11 @@ async function runSteps(
       digest,
       approval,
       expectedGates,
+      unjournalled: plan.unjournalled,
+      workDone: workDone(
+        plan.history,
+        work.map(({ node }) => node),
+      ),
     } satisfies RunSpec),
   );
   const environment = { PACELINE_OPERATION: settings.operation, PACELINE_CLUSTER: plan.cluster };
@@ -141,7 +163,11 @@ async function runSteps(
     if (sequence.isGoing) await runNode(job, sequence, item, rowOf(item.node), environment);
   }
   await hook(afterRun, { PACELINE_STATUS: sequence.status });
-  const finish = await sequence.step("Finish", name, parent, { due, reason: sequence.reason });
+  const finish = await sequence.step("Finish", name, parent, {
+    due,
+    reason: sequence.reason,
+    paused: sequence.reason && sequence.status === "paused" ? true : undefined,
+  });
   if (finish && sequence.isGoing && deferred.length > 0) {
     await pulumi.log.info(`still to do, in a later run: ${deferred.join(", ")}`, parent);
   }
@@ -172,6 +198,10 @@ async function runNode(
   };
 
   const { beforeNode, afterNode } = hooksOf(settings);
+  // Preflight would pause as well, but only after the hook. Begin has seen to a node that resumes.
+  const wouldStart = beforeNode && due && !work.resumes && !pulumi.runtime.isDryRun();
+  const closed = wouldStart && whyClosed(settings.windows, job.cluster.kube.now());
+  if (closed) return sequence.pause(closed, row);
   await shell(beforeNode);
   for (const step of plan.operation.steps(settings, work)) {
     if (!sequence.isGoing) break;
@@ -188,14 +218,18 @@ function hooksOf({ hooks }: Settings): Partial<Record<keyof Settings["hooks"], S
   );
 }
 
-/** From the journal, or from the run's own account when the cluster has stopped answering. */
+/** Even a run that could not write to the journal reads it, since a later run may have taken over. */
 async function runsAfter({ cluster, plan }: RollJob, finish?: StepResult): Promise<RunRecord[]> {
   const own = finish?.unjournalled;
-  if (own) return [...plan.history.filter(({ number }) => number !== own.number), own];
-  return pRetry(() => readJournal(cluster.kube), { retries: 5 }).catch(async (error: unknown) => {
-    await pulumi.log.warn(
-      `the journal could not be read back, so the next run adds this one to the outputs: ${describeError(error)}`,
-    );
-    return plan.history;
-  });
+  const known = own && own.number > 0 ? mergeRuns(plan.history, [own]) : plan.history;
+  try {
+    return mergeRuns(await pRetry(() => readJournal(cluster.kube, plan.cluster), { retries: own ? 0 : 5 }), known);
+  } catch (error) {
+    const cause = describeError(error);
+    if (!own)
+      await pulumi.log.warn(
+        `the journal could not be read back, so the next run adds this one to the outputs: ${cause}`,
+      );
+    return known;
+  }
 }

@@ -97,6 +97,12 @@ export class Sequence {
     await pulumi.log.error(`${step.name} exited with ${exitCode}`, resource);
   }
 
+  async pause(reason: string, row: pulumi.Resource): Promise<void> {
+    this.status = "paused";
+    this.reason = reason;
+    await pulumi.log.error(`paused: ${reason}`, row);
+  }
+
   /** The row of a command that is not due. Leaving it out would delete it, which counts as a change. */
   async idleShell(name: string, parent: pulumi.Resource): Promise<void> {
     await this.append(parent, await keepShell(name, { parent, dependsOn: this.latest.get(parent) }));

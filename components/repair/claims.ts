@@ -10,14 +10,14 @@ import type { StorageClass } from "./storage-class";
 
 const PREFIX = "paceline-attach-proof";
 // Thin on any driver, and above the least that XFS can format.
-const SIZE = "512Mi";
+export const TRIAL_BYTES = 512 * 1024 ** 2;
 
 export const claims = kind("v1", "persistentvolumeclaims", {
   spec: z.object({ volumeName: z.string().optional() }),
   status: z.object({ phase: z.string().optional() }).prefault({}),
 });
 
-export function claimFor(run: Run, storageClass: StorageClass, node: string): Manifest {
+export function claimFor(run: Pick<Run, "settings">, storageClass: StorageClass, node: string): Manifest {
   // The pod bypasses the scheduler, which would otherwise set this.
   const waitsForPod = storageClass.volumeBindingMode === "WaitForFirstConsumer";
   const annotations = waitsForPod ? { "volume.kubernetes.io/selected-node": node } : {};
@@ -26,7 +26,7 @@ export function claimFor(run: Run, storageClass: StorageClass, node: string): Ma
     spec: {
       storageClassName: storageClass.metadata.name,
       accessModes: ["ReadWriteOnce"],
-      resources: { requests: { storage: SIZE } },
+      resources: { requests: { storage: `${TRIAL_BYTES / 1024 ** 2}Mi` } },
     },
   };
 }

@@ -1,4 +1,4 @@
-export { proveStorage, type StorageProof } from "./attach";
+export { CannotAttach, proveStorage, type StorageProof } from "./attach";
 export { removeLeftovers } from "./leftovers";
 export { type Migrated, migrateStores, pullRepairImage } from "./migrate";
-export { chooseClass } from "./storage-class";
+export { judgeTrial, OR_SKIP_TRIAL } from "./trial-survey";

@@ -25,6 +25,7 @@ export interface Task {
   /** By mount path. */
   hostPaths?: Record<string, string>;
   claim?: string;
+  resources?: object;
 }
 
 export function uniqueSuffix(): string {
@@ -58,6 +59,7 @@ export function podFor({ settings }: Pick<Run, "settings">, task: Task): Manifes
           image: settings.stores.iscsi.image,
           imagePullPolicy: "IfNotPresent",
           command,
+          resources: task.resources,
           securityContext: { ...user, allowPrivilegeEscalation: false, seccompProfile: { type: "RuntimeDefault" } },
           volumeMounts: mounts.map(({ mountPath }, index) => ({ name: `volume-${index}`, mountPath })),
         },
@@ -77,7 +79,7 @@ export async function create(run: Run, kind: Kind, manifest: Manifest): Promise<
     );
   } catch (error) {
     if (!hasStatus(error, 403, 404)) throw error;
-    const fix = "Set paceline:namespace to a namespace that exists and allows hostPath volumes.";
+    const fix = "Set paceline:namespace to a namespace that exists and admits it. Repair pods need hostPath volumes.";
     throw new Error(`could not create ${manifest.metadata.name}: ${describeError(error)}. ${fix}`);
   }
 }

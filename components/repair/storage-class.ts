@@ -3,6 +3,7 @@ import { z } from "zod";
 import { InputError } from "../../cluster/errors";
 import type { KubeReader } from "../../cluster/kube/client";
 import { controllerOf, isReady, type ItemOf, kind, pods, stringMap } from "../../cluster/kube/kinds";
+import { longhornNodes, wasDownBefore } from "../../cluster/longhorn";
 import { suggestion } from "../../cluster/values";
 import type { Policy } from "../../gates/policy";
 import type { Run } from "../step";
@@ -19,7 +20,6 @@ export type StorageClass = ItemOf<typeof storageClasses>;
 const csiNodes = kind("storage.k8s.io/v1", "csinodes", {
   spec: z.object({ drivers: z.array(z.object({ name: z.string() })).nullish() }),
 });
-const longhornNodes = kind("longhorn.io/v1beta2", "nodes", {});
 
 // With any of these, a new volume needs more than a node that works, or does not go through iSCSI.
 const SPECIAL =
@@ -37,18 +37,24 @@ export async function chooseClass(kube: KubeReader, { stores }: Policy): Promise
     );
     throw new InputError(`stores.iscsi.storageClass: the cluster has no storage class "${wanted}".${hint}`);
   }
-  const plain = classes.filter(({ provisioner, parameters }) => {
+  const plain = classes.filter(({ metadata, provisioner, parameters }) => {
     const isSpecial = Object.entries(parameters).some(([key, value]) => value && SPECIAL.test(`${key}=${value}`));
-    return provisioner === LONGHORN && !isSpecial;
+    // Longhorn makes the static class by itself, for restored volumes, so it says nothing of what the cluster can provision.
+    return provisioner === LONGHORN && !isSpecial && metadata.name !== "longhorn-static";
   });
   return plain.find(({ metadata }) => metadata.name === "longhorn") ?? plain[0];
 }
 
 /** Storage drivers often stay off control-plane nodes. */
-export async function driverRunsOn(run: Run, { provisioner }: StorageClass, node: string): Promise<boolean> {
+export async function driverRunsOn(
+  run: Run,
+  { provisioner }: StorageClass,
+  node: string,
+  leftAt?: Date,
+): Promise<boolean> {
   if (provisioner === LONGHORN) {
     const members = await run.insist(() => run.cluster.kube.list(longhornNodes));
-    if (members) return members.some(({ metadata }) => metadata.name === node);
+    if (members) return members.some((member) => member.metadata.name === node && !wasDownBefore(member, leftAt));
   }
   let runs = true;
   await run.until(run.settings.timeouts.boot, async (look) => {

@@ -1,16 +1,18 @@
 // Sends a node the one call that changes it, and sees it through the reboot.
 import pRetry from "p-retry";
 import { NotDelivered, Unreachable } from "../../cluster/errors";
-import { nodes } from "../../cluster/kube/kinds";
+import { nameOf } from "../../cluster/kube/kinds";
 import type { Machine, MachineFacts } from "../../cluster/machine";
 import { redact } from "../../cluster/privacy";
+import { listSome } from "../../cluster/values";
 import { findException } from "../../gates/stores";
 import { chores } from "../chores";
+import { awaitMayGoDown, BootChanged, NotEmpty, reboot, uncordon } from "../disruption";
 import { writeNode } from "../journal";
 import type { NodeCommand } from "../record";
 import type { Attempt, Run } from "../step";
 import { GaveUp } from "../waiting";
-import { confirmSafe } from "./gating";
+import { emptyNode } from "./evict";
 import { describeNode, observe } from "./observe";
 
 /** How long a call whose result was lost is given to show its effect. */
@@ -24,7 +26,7 @@ export type CallResult = Pick<NodeCommand, "outcome" | "rebootsItself" | "method
 export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void> {
   const { node, role } = attempt.work;
   for (const chore of chores) await chore.beforeReboot?.(run, attempt);
-  await confirmReadyToGoDown(run, attempt);
+  await onceEmpty(run, attempt, () => awaitMayGoDown(run, attempt));
   if (role !== "controlplane") return;
   const { etcd } = run.cluster.machine(node);
   // A courtesy that spares the cluster an election. The member may be the very thing that is broken.
@@ -34,12 +36,24 @@ export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void>
     .catch(() => run.status("etcd leadership could not be handed over"));
 }
 
-async function confirmReadyToGoDown(run: Run, attempt: Attempt): Promise<void> {
+/** Drains the node again if pods have come to it. If they come once more, it goes back into service. */
+async function onceEmpty<Result>(run: Run, attempt: Attempt, act: () => Promise<Result>): Promise<Result> {
   const { node } = attempt.work;
-  await confirmSafe(run, attempt);
-  const found = await run.insist(() => run.cluster.kube.get(nodes, { name: node }));
-  if (!found?.spec.unschedulable)
-    throw new Error(`someone has uncordoned ${node}, so it may be running workloads again`);
+  try {
+    return await act();
+  } catch (error) {
+    if (!(error instanceof NotEmpty)) throw error;
+    run.warn(`${node} is drained again, since it has ${listSome(error.pods.map(nameOf))}`);
+  }
+  try {
+    await emptyNode(run, attempt);
+    return await act();
+  } catch (error) {
+    if (!(error instanceof NotEmpty)) throw error;
+    // Whatever has been installed, the node still runs as it did.
+    if (!attempt.inheritsChange) await uncordon(run, node);
+    throw error;
+  }
 }
 
 /** Journals the intent, sends the call at most once, and journals its result. */
@@ -47,7 +61,7 @@ export async function send(
   run: Run,
   attempt: Attempt,
   call: NodeCommand["call"],
-  deliver: (machine: Machine) => Promise<CallResult>,
+  deliver: (bootId: string) => Promise<CallResult>,
 ): Promise<NodeCommand> {
   const { record } = attempt;
   const { bootId } = await describeNode(run, record.node);
@@ -67,9 +81,9 @@ export async function send(
   let isSent = false;
   try {
     await attempt.save();
-    const result = await whileUndelivered(run, () => {
+    const result = await whileUndelivered(run, attempt, () => {
       isSent = true;
-      return deliver(run.cluster.machine(record.node)).catch((error: unknown) => {
+      return deliver(bootId).catch((error: unknown) => {
         if (error instanceof Unreachable && !(error instanceof NotDelivered)) return { outcome: "unknown" as const };
         isSent = false;
         throw error;
@@ -88,18 +102,18 @@ export async function send(
   return command;
 }
 
-function whileUndelivered<Result>(run: Run, call: () => Promise<Result>): Promise<Result> {
-  const underLock = async (): Promise<Result> => {
-    await run.confirmLock();
-    return call();
-  };
-  return pRetry(underLock, { retries: 8, maxTimeout: 4_000, shouldRetry: (error) => error instanceof NotDelivered });
+function whileUndelivered<Result>(run: Run, attempt: Attempt, call: () => Promise<Result>): Promise<Result> {
+  return pRetry(() => onceEmpty(run, attempt, call), {
+    retries: 8,
+    maxTimeout: 4_000,
+    shouldRetry: (error) => error instanceof NotDelivered,
+  });
 }
 
 export async function rebootNode(run: Run, attempt: Attempt): Promise<void> {
   await prepareToReboot(run, attempt);
-  const command = await send(run, attempt, "reboot", async (machine) => {
-    await machine.reboot(run.settings.rebootMode);
+  const command = await send(run, attempt, "reboot", async (bootId) => {
+    await reboot(run, attempt, bootId);
     return { outcome: "succeeded", rebootsItself: true };
   });
   await followThrough(run, attempt, command);
@@ -144,12 +158,9 @@ async function allowToTakeEffect(run: Run, machine: Machine, command: NodeComman
 async function rebootDeliberately(run: Run, attempt: Attempt, command: NodeCommand): Promise<void> {
   const machine = run.cluster.machine(attempt.work.node);
   if ((await run.insist(() => machine.bootId())) !== command.bootId) return;
-  await confirmReadyToGoDown(run, attempt);
-  run.status("rebooting");
-  await whileUndelivered(run, async () => {
-    if ((await run.insist(() => machine.bootId())) === command.bootId) await machine.reboot(run.settings.rebootMode);
-  }).catch((error: unknown) => {
-    if (!(error instanceof Unreachable) || error instanceof NotDelivered) throw error;
+  await whileUndelivered(run, attempt, () => reboot(run, attempt, command.bootId)).catch((error: unknown) => {
+    const mayHaveRebooted = error instanceof Unreachable && !(error instanceof NotDelivered);
+    if (!mayHaveRebooted && !(error instanceof BootChanged)) throw error;
   });
 }
 

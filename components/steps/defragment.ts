@@ -11,10 +11,11 @@ import {
   readSpace,
 } from "../../gates/core/etcd-space";
 import { askGates } from "../../gates/verdicts";
+import { defragment as sendDefragment, handOverLeadership } from "../disruption";
 import type { Attempt, Run, Step } from "../step";
 import type { Condition } from "../waiting";
-import { awaitedBy, confirmSafe, gatesClear } from "./gating";
-import { passPreGates, requireOpenWindow } from "./preflight";
+import { awaitedBy, gatesClear } from "./gating";
+import { passPreGates } from "./preflight";
 import { awaitPostcondition } from "./return";
 
 export const MAKE_ROOM = "Compact etcd's history, delete what fills it, or raise its quota-backend-bytes.";
@@ -71,20 +72,14 @@ async function defragmentMember(run: Run, attempt: Attempt): Promise<void> {
   const { cluster, settings } = run;
   const { record } = attempt;
   const { node } = record;
-  if (!run.frozen) await confirmSafe(run, attempt);
-  requireOpenWindow(run, attempt);
-  await run.until(settings.timeouts.recover, isWell(run, attempt));
   if (!isLast(run)) await stepDown(run, attempt);
 
   const before = await run.insist(() => readSpace(cluster, node));
   record.notes.defrag = { before };
   await attempt.save();
-  await run.confirmLock();
   run.status(`defragmenting: ${describeSpace(before)}`);
   try {
-    await cluster
-      .machine(node)
-      .etcd.defragment(AbortSignal.any([run.signal, AbortSignal.timeout(settings.timeouts.boot)]));
+    await sendDefragment(run, attempt, isWell(run, attempt));
   } catch (error) {
     // The member goes on without its caller, so after a lost reply its size decides.
     if (!(error instanceof Unreachable) || error instanceof NotDelivered) throw error;
@@ -107,8 +102,7 @@ async function stepDown(run: Run, attempt: Attempt): Promise<void> {
     return memberId === leaderId;
   };
   if (!(await run.insist(leads))) return;
-  await run.confirmLock();
-  await run.insist(() => etcd.forfeitLeadership());
+  await handOverLeadership(run, attempt, isWell(run, attempt));
   await run.until(run.settings.timeouts.boot, async (look) =>
     (await leads()) ? `${node} to hand over etcd's leadership` : isWell(run, attempt)(look),
   );

@@ -2,10 +2,10 @@ import { pods } from "../../cluster/kube/kinds";
 import { Look } from "../../gates/look";
 import { countWorkloads } from "../../gates/workloads";
 import { chores } from "../chores";
+import { cordon } from "../disruption";
 import type { Attempt, Run, Step } from "../step";
-import { cordon, otherNodesOut } from "./cordon";
 import { emptyNode } from "./evict";
-import { type IsDone, requireOpenWindow } from "./preflight";
+import type { IsDone } from "./preflight";
 
 export function drain(isDone: IsDone): Step {
   return {
@@ -20,20 +20,14 @@ export function drain(isDone: IsDone): Step {
   };
 }
 
-export async function takeOutOfService(run: Run, attempt: Attempt): Promise<void> {
+function takeOutOfService(run: Run, attempt: Attempt): Promise<void> {
   const { record } = attempt;
-  async function mayProceed(): Promise<void> {
-    await run.until(run.settings.timeouts.recover, (look) => otherNodesOut(run, look, record.node), { confirm: true });
-    await run.confirmLock();
-    requireOpenWindow(run, attempt);
-  }
-
-  await mayProceed();
-  record.workloads ??= countWorkloads(await run.insist(() => new Look(run.cluster).list(pods)), record.node);
-  record.unfinished = true;
-  await attempt.save();
-  for (const chore of chores) await chore.beforeDrain?.(run, attempt);
-  // Stopping a writer can take minutes.
-  await mayProceed();
-  await cordon(run, record.node);
+  return cordon(run, attempt, async () => {
+    const all = await run.insist(() => new Look(run.cluster).list(pods));
+    record.workloads ??= countWorkloads(all, record.node, run.cluster.kube.now());
+    record.unfinished = true;
+    record.notes.leftAt ??= run.cluster.kube.now().toISOString();
+    await attempt.save();
+    for (const chore of chores) await chore.beforeDrain?.(run, attempt);
+  });
 }

@@ -1,10 +1,7 @@
 // Our own drain. Talos's gives up on a budget after five minutes and goes on, and kubectl's ignores priority.
-import { Unreachable } from "../../cluster/errors";
-import { objectPath } from "../../cluster/kube/client";
 import {
   budgets,
   isReady,
-  type Kind,
   nameOf,
   nodes,
   persistentVolumes,
@@ -12,19 +9,18 @@ import {
   pods,
   volumeAttachments,
 } from "../../cluster/kube/kinds";
-import { hasStatus } from "../../cluster/kube/transport";
 import { formatDuration, groupBy, listSome } from "../../cluster/values";
-import { declaredLastReplicas } from "../../gates/core";
-import { budgetsOf, isEvictable, isInstanceManager } from "../../gates/evictable";
+import { budgetsOf, isEvictable, servesStorage } from "../../gates/evictable";
 import { Look } from "../../gates/look";
+import { evict, isKnownDown, leftOn, NotEmpty, podsOn } from "../disruption";
 import type { Attempt, Run } from "../step";
 import { type Condition, GaveUp, type WaitOptions } from "../waiting";
-import { confirmSafe, tendChores } from "./gating";
+import { tendChores } from "./gating";
 
-/** Storage goes last whatever its priority: its budget is not lifted while a volume is in use. */
-function servesStorage(pod: Pod): boolean {
-  return isInstanceManager(pod) || /^rook-ceph-(osd|mon|mds)$/.test(pod.metadata.labels.app ?? "");
-}
+/** A pod that tolerates the cordon may be put back on the node, and go elsewhere at the next try. */
+const PASSES = 3;
+const FIRST_RETRY_MS = 250;
+const LAST_RETRY_MS = 5_000;
 
 /** The pods that a drain removes, in the order of removal: lowest priority first, so that writers stop before their storage. */
 export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; storage: Pod[] } {
@@ -34,95 +30,113 @@ export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; storage: Pod[] 
 }
 
 export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
+  const drain = new Drain(run, attempt);
   const { node } = attempt.work;
-  const { drain: limit } = run.settings.timeouts;
-  let deadline = performance.now() + limit;
-  const wait = (condition: Condition, options?: WaitOptions): Promise<void> =>
-    run.until(deadline - performance.now(), condition, options).catch((error: unknown) => {
+  const left = (): Promise<Pod[]> => run.insist(() => leftOn(attempt, new Look(run.cluster)));
+
+  const { workloads, storage } = drainTiers(await run.insist(() => new Look(run.cluster).list(podsOn(node))));
+  await drain.remove(workloads);
+  for (let pass = 1; ; pass++) {
+    const arrived = drainTiers(await left()).workloads;
+    if (arrived.length === 0) break;
+    if (pass === PASSES) throw new NotEmpty(node, arrived.flat());
+    await drain.remove(arrived);
+  }
+  await drain.wait((look) => stillAttached(attempt, look));
+  const known = new Set(storage.map(uidOf));
+  await drain.remove([[...storage, ...drainTiers(await left()).storage.filter((pod) => !known.has(uidOf(pod)))]]);
+}
+
+const uidOf = (pod: Pod): string => pod.metadata.uid;
+
+interface Refusal {
+  reason: string;
+  /** The state of the pod's budgets. When that changes, it is asked again at once. */
+  budgets: string;
+  pause: number;
+  at: number;
+}
+
+/** One drain, with one allowance of time. Waiting for a clearance, as for a rebuild, is not its own slowness. */
+class Drain {
+  private timeLeft: number;
+  /** Null once the pod has agreed to leave. */
+  private readonly answers = new Map<string, Refusal | null>();
+
+  constructor(
+    private readonly run: Run,
+    private readonly attempt: Attempt,
+  ) {
+    this.timeLeft = run.settings.timeouts.drain;
+  }
+
+  async wait(condition: Condition, options?: WaitOptions): Promise<void> {
+    const began = performance.now();
+    await this.run.until(this.timeLeft, condition, options).catch((error: unknown) => {
       if (!(error instanceof GaveUp)) throw error;
-      throw new Error(`the drain gave up after ${formatDuration(limit)} waiting for ${error.awaited}`);
+      const limit = formatDuration(this.run.settings.timeouts.drain);
+      throw new Error(`the drain gave up after ${limit} waiting for ${error.awaited}`);
     });
-  const onNode = { ...pods, fieldSelector: `spec.nodeName=${node}` };
-  const listOnNode = (): Promise<Pod[]> => run.insist(() => new Look(run.cluster).list(onNode));
-  const evict = (tier: Pod[]): Promise<void> => {
-    const goneFrom = gone(run, attempt, tier);
-    return wait(goneFrom(pods), { confirm: goneFrom(onNode) });
-  };
-
-  // Twice, since a pod can be bound just as the cordon lands. One that tolerates the cordon is not chased further.
-  let found: Pod[] = [];
-  for (let pass = 0; pass < 2; pass++) {
-    const seen = new Set(found.map(({ metadata }) => metadata.uid));
-    found = await listOnNode();
-    for (const tier of drainTiers(found.filter(({ metadata }) => !seen.has(metadata.uid))).workloads) await evict(tier);
+    this.timeLeft -= performance.now() - began;
   }
 
-  await wait((look) => stillAttached(attempt, look));
-  const { storage } = drainTiers(found);
-  if (storage.length === 0) return;
-  // Waiting for a rebuild is not the drain's own slowness.
-  const left = deadline - performance.now();
-  await confirmSafe(run, attempt);
-  deadline = performance.now() + left;
-  await evict(storage);
-}
+  async remove(tiers: Pod[][]): Promise<void> {
+    for (const tier of tiers) {
+      let due = new Map(tier.map((pod) => [pod, ""]));
+      while (due.size > 0) {
+        await this.ask(due);
+        due = await this.untilGoneOrDue(tier);
+      }
+    }
+  }
 
-function gone(run: Run, attempt: Attempt, tier: Pod[]): (list: Kind<Pod>) => Condition {
-  const uids = new Set(tier.map((pod) => pod.metadata.uid));
-  const removed = new Set<string>();
-  return (list) => async (look) => {
-    await tendChores(run, look);
-    const present = (await look.list(list)).filter((pod) => uids.has(pod.metadata.uid));
-    const refusals: string[] = [];
-    for (const pod of present.filter(({ metadata }) => !metadata.deletionTimestamp && !removed.has(metadata.uid))) {
-      run.signal.throwIfAborted();
-      const refusal = await remove(run, attempt, look, pod);
-      if (refusal) refusals.push(`${nameOf(pod)} (${refusal})`);
-      else removed.add(pod.metadata.uid);
+  private async ask(due: Map<Pod, string>): Promise<void> {
+    const leaving = [...due.keys()].filter(({ metadata }) => !metadata.deletionTimestamp);
+    if (leaving.length === 0) return;
+    const answers = await evict(this.run, this.attempt, leaving);
+    for (const [pod, state] of due) {
+      const reason = answers.get(uidOf(pod));
+      if (reason === undefined) continue;
+      const pause = Math.min(LAST_RETRY_MS, 2 * (this.answers.get(uidOf(pod))?.pause ?? FIRST_RETRY_MS / 2));
+      this.answers.set(uidOf(pod), reason === null ? null : { reason, budgets: state, pause, at: performance.now() });
     }
-    if (refusals.length > 0) return `a budget to release ${listSome(refusals, 3)}`;
-    if (present.length === 0 || (await isKnownDown(attempt, look))) return undefined;
-    return `pods to stop: ${listSome(present.map(nameOf), 3)}`;
-  };
-}
+  }
 
-/** Gives the reason if the eviction is refused for now. */
-async function remove(run: Run, attempt: Attempt, look: Look, pod: Pod): Promise<string | undefined> {
-  const { kube } = run.cluster;
-  const { name, namespace, uid } = pod.metadata;
-  const deleteOptions = { preconditions: { uid } };
-  const covering = budgetsOf(pod, await look.list(budgets)).map(nameOf);
-  try {
-    const isAccepted = covering.length > 0 && covering.every((budget) => run.settings.outages.budgets.includes(budget));
-    // Longhorn never lifts its budget for a volume's last replica, so a declared outage has to go past it.
-    const lastReplicas = isInstanceManager(pod)
-      ? await declaredLastReplicas(look, run.settings, attempt.work.node)
-      : [];
-    if (isAccepted || lastReplicas.length > 0) {
-      await kube.delete(pods, pod.metadata, deleteOptions);
-    } else {
-      const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions };
-      await kube.transport.send(`${objectPath(pods, pod.metadata)}/eviction`, { method: "POST", body });
-    }
-    return undefined;
-  } catch (error) {
-    if (hasStatus(error, 404)) return undefined;
-    // KubeVirt's webhook refuses in this way what it must move itself. The API is well, and the other pods can go.
-    if (error instanceof Unreachable) {
-      const refusal = /admission webhook .* denied the request.*/s.exec(error.message);
-      if (refusal) return refusal[0];
-    }
-    if (hasStatus(error, 429)) return error.causes.join("; ");
-    if (hasStatus(error, 403) && error.message.includes("being terminated")) return "its namespace is being deleted";
-    throw error;
+  /** Gives the pods to ask now, each with the state of its budgets. None, once all have gone. */
+  private async untilGoneOrDue(tier: Pod[]): Promise<Map<Pod, string>> {
+    const uids = new Set(tier.map(uidOf));
+    const due = new Map<Pod, string>();
+    const judge = async (look: Look, listed: Pod[]): Promise<string | undefined> => {
+      await tendChores(this.run, look);
+      const all = await look.list(budgets);
+      const present = listed.filter((pod) => uids.has(uidOf(pod)));
+      const refusals: string[] = [];
+      due.clear();
+      for (const pod of present.filter(({ metadata }) => !metadata.deletionTimestamp)) {
+        const answer = this.answers.get(uidOf(pod));
+        if (answer === null) continue;
+        const state = budgetsOf(pod, all)
+          .map(({ metadata, status }) => `${metadata.uid} ${status.disruptionsAllowed}`)
+          .join();
+        if (answer?.budgets !== state || performance.now() - answer.at >= answer.pause) due.set(pod, state);
+        else refusals.push(`${nameOf(pod)} (${answer.reason})`);
+      }
+      if (due.size > 0) return undefined;
+      if (refusals.length > 0) return `a budget to release ${listSome(refusals, 3)}`;
+      if (present.length === 0 || (await isKnownDown(this.attempt, look))) return undefined;
+      return `pods to stop: ${listSome(present.map(describeStopping), 3)}`;
+    };
+    await this.wait(async (look) => judge(look, await look.list(pods)), {
+      confirm: async (look) =>
+        due.size > 0 ? undefined : judge(look, await look.list(podsOn(this.attempt.work.node))),
+    });
+    return due;
   }
 }
 
-/** Nothing on such a node ever confirms that a pod has stopped. One that merely falters in its drain is waited for. */
-async function isKnownDown(attempt: Attempt, look: Look): Promise<boolean> {
-  const { node: name } = attempt.work;
-  const isUp = (await look.list(nodes)).some((node) => node.metadata.name === name && isReady(node));
-  return !isUp && attempt.turn("pre").excused.includes(name);
+function describeStopping(pod: Pod): string {
+  const { finalizers } = pod.metadata;
+  return finalizers?.length ? `${nameOf(pod)} (held by the finalizer ${listSome(finalizers)})` : nameOf(pod);
 }
 
 async function stillAttached(attempt: Attempt, look: Look): Promise<string | undefined> {

@@ -1,13 +1,9 @@
-import { Unreachable } from "../../cluster/errors";
-import { listSome } from "../../cluster/values";
 import type { Gate, Phase } from "../../gates/gate";
-import { askEach, type Look } from "../../gates/look";
+import type { Look } from "../../gates/look";
 import { askGates, describeFinding, findingsWith, type GateResult } from "../../gates/verdicts";
 import { chores } from "../chores";
-import { bystanders } from "../operations/selection";
 import type { Attempt, Run } from "../step";
 import type { Condition } from "../waiting";
-import { otherNodesOut } from "./cordon";
 
 /** A record is one ConfigMap, which holds at most 1 MiB. */
 const FINDINGS_RECORDED = 20;
@@ -51,29 +47,4 @@ export function settleTime(run: Run, attempt: Attempt): number {
   const settles = (gate: Gate): boolean =>
     !!gate.settles && !!attempt.record.gates.post?.some((r) => r.gate === gate.name);
   return run.gates.gates.some(settles) ? run.settings.timeouts.settle : 0;
-}
-
-/**
- * The last check before a disruption, on lists read afresh and under the Lease: no other node is out, and the gates
- * that protect quorum and data still pass. Much can happen between the preflight and the end of a drain.
- */
-export async function confirmSafe(run: Run, attempt: Attempt): Promise<void> {
-  const { node } = attempt.work;
-  const guards = { ...run.gates, gates: run.gates.gates.filter((gate) => gate.guardsReboot) };
-  const isSafe: Condition = async (look) => {
-    await tendChores(run, look);
-    const turn = { ...attempt.turn("pre"), excused: [node] };
-    return (await otherNodesOut(run, look, node)) ?? awaitedBy(await askGates(guards, look, turn));
-  };
-  const alsoAnswer: Condition = async (look) => (await isSafe(look)) ?? silentNodes(run, attempt);
-  await run.until(run.settings.timeouts.recover, isSafe, { confirm: alsoAnswer });
-  await run.confirmLock();
-}
-
-/** Kubernetes goes on calling a dead node Ready for most of a minute, so each is asked directly. */
-async function silentNodes({ cluster, settings }: Run, { work }: Attempt): Promise<string | undefined> {
-  const others = bystanders(cluster, settings, [work]).map(({ node }) => node);
-  const answers = await askEach(others, async (node) => cluster.machine(node).bootId());
-  const silent = others.filter((node) => answers.get(node) instanceof Unreachable);
-  return silent.length === 0 ? undefined : `other nodes to answer: ${listSome(silent)}`;
 }

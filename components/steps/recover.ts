@@ -2,9 +2,9 @@ import { describeError } from "../../cluster/errors";
 import type { Look } from "../../gates/look";
 import { type GateResult, resultOf } from "../../gates/verdicts";
 import { judgeWorkloads, readWorkloads } from "../../gates/workloads";
-import { proveStorage } from "../repair";
+import { cordonUnfit } from "../disruption";
+import { CannotAttach, OR_SKIP_TRIAL, proveStorage } from "../repair";
 import type { Attempt, Run, Step } from "../step";
-import { cordon } from "./cordon";
 import { gatesClear, gateTimeout, settleTime } from "./gating";
 import { observe, weighRollback } from "./observe";
 import { awaitPostcondition } from "./return";
@@ -40,13 +40,20 @@ export function awaitRecovery(run: Run, attempt: Attempt): Promise<void> {
 async function requireAttachment(run: Run, attempt: Attempt): Promise<void> {
   const { node } = attempt.work;
   try {
-    const proof = await proveStorage(run, node);
+    const proof = await proveStorage(run, node, attempt.turn("post"));
     if (proof.outcome === "attached") attempt.require("storage attaches", true);
     else attempt.record.notes.storageProof = `skipped: ${proof.reason}`;
   } catch (error) {
     run.signal.throwIfAborted();
+    if (!(error instanceof CannotAttach)) {
+      const fix = `Mend that and resume, ${OR_SKIP_TRIAL}.`;
+      throw new Error(
+        `the trial volume could not be made, which says nothing of the node: ${describeError(error)}\n  fix: ${fix}`,
+      );
+    }
     // Workloads sent to this node could not start.
-    await cordon(run, node);
+    const obstacle = await cordonUnfit(run, attempt);
+    if (obstacle) run.warn(`${node} cannot attach volumes, and is not cordoned: ${obstacle}`);
     attempt.require("storage attaches", false, describeError(error));
   }
 }

@@ -1,9 +1,10 @@
 import { describeError } from "../../cluster/errors";
 import { isReady, nodes } from "../../cluster/kube/kinds";
+import { describeBoot } from "../../gates/core";
 import { chores } from "../chores";
+import { uncordon } from "../disruption";
 import type { Attempt, Run, Step } from "../step";
 import type { Condition, WaitOptions } from "../waiting";
-import { uncordon } from "./cordon";
 import { gatesClear } from "./gating";
 import { migrateNode } from "./migrate";
 
@@ -17,7 +18,11 @@ export const returnToService: Step = {
       // Kubernetes goes on calling a node Ready for a while after it has gone down.
       const isCurrent = found?.status.nodeInfo.bootID === (await run.cluster.machine(node).bootId());
       if (!found || !isCurrent || !isReady(found)) return `${node} to be Ready on its new boot`;
-      return (await run.cluster.machine(node).bootConfirmed()) ? undefined : "the boot slot to be marked good";
+      const machine = run.cluster.machine(node);
+      if (await machine.bootConfirmed()) return undefined;
+      const status = await machine.bootStatus?.();
+      if (!status) return "the boot slot to be marked good";
+      return `Talos to keep this image: ${describeBoot(node, status, await machine.services())}`;
     });
     await migrateNode(run, attempt, "return");
     await awaitPostcondition(run, attempt, "return gates", boot, gatesClear(run, attempt, "return"));

@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
-import { createReadStream, createWriteStream } from "node:fs";
+import { accessSync, constants, createReadStream, createWriteStream, existsSync, statSync } from "node:fs";
 import { appendFile, mkdir, readFile, rename, rm, stat } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { describeError } from "../../cluster/errors";
 import { projectFolder } from "../../cluster/paths";
+import type { Finding } from "../../gates/gate";
 import type { RunRecord } from "../record";
 import type { Run } from "../step";
 import { withDeadline } from "../waiting";
@@ -65,4 +66,18 @@ async function ignoreInGit(folder: string): Promise<void> {
   const rule = "/etcd-run-*.snapshot*\n";
   const rules = await readFile(path, "utf8").catch(() => undefined);
   if (!rules?.includes(rule)) await appendFile(path, rules === undefined ? `/.gitignore\n${rule}` : `\n${rule}`);
+}
+
+/** Makes nothing: it looks at the nearest folder that exists. */
+export function judgeSnapshotFolder(folder: string): Finding[] {
+  let nearest = resolve(folder);
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  try {
+    if (!statSync(nearest).isDirectory()) throw new Error(`${relative(projectFolder(), nearest)} is a file`);
+    accessSync(nearest, constants.W_OK | constants.X_OK);
+    return [];
+  } catch (error) {
+    const found = `no etcd snapshot could be saved in ${relative(projectFolder(), folder)}: ${describeError(error)}`;
+    return [{ verdict: "block", found, fix: "Set paceline:snapshots to a folder that can be made and written to." }];
+  }
 }

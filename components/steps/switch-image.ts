@@ -1,7 +1,16 @@
 // The step that upgrade and rollback share: get the node onto its target image.
-import type { Machine, Target } from "../../cluster/machine";
+import type { MachineFacts, Target } from "../../cluster/machine";
 import { listSome } from "../../cluster/values";
-import { isInDoubt, isOutstanding, isStaged, mayToggle, type NextBoot } from "../operations/boot-slots";
+import { install, switchSlot } from "../disruption";
+import {
+  isInDoubt,
+  isOutstanding,
+  isStaged,
+  mayNotLoadConfig,
+  mayToggle,
+  type NextBoot,
+  unprovenUpgrade,
+} from "../operations/boot-slots";
 import { pull } from "../operations/prepare";
 import { imageFor, runsTarget, shortImage } from "../operations/images";
 import { changedBy, type NodeCommand } from "../record";
@@ -33,6 +42,7 @@ export const isOnTarget: IsDone = async (run, attempt) => {
 async function nextBootOf(run: Run, node: string): Promise<NextBoot> {
   const machine = run.cluster.machine(node);
   const next = await run.insist(() => machine.nextBoot());
+  if (machine.kind !== "flatcar") return next;
   return next?.switches && !(await run.insist(() => machine.bootConfirmed())) ? { ...next, switches: false } : next;
 }
 
@@ -70,50 +80,71 @@ function lastLine({ output = "" }: NodeCommand): string {
   return listSome(output.trim().split("\n").slice(-3));
 }
 
+async function noteWayBack(run: Run, attempt: Attempt, facts: MachineFacts): Promise<void> {
+  const { record } = attempt;
+  const { version, schematic } = facts;
+  if (version !== record.before?.version || schematic !== record.before.schematic) {
+    record.before = await run.insist(() => observe(run, record.node));
+  }
+  const image = await run.insist(() => imageFor(run.cluster.machine(record.node), facts, version, targetOf(attempt)));
+  record.rollbackPlan = { version, schematic, image };
+}
+
 async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
   const { record } = attempt;
   const target = targetOf(attempt);
-  const machine = run.cluster.machine(record.node);
   const facts = await describeNode(run, record.node);
-  if (facts.version !== record.before?.version || facts.schematic !== record.before.schematic) {
-    record.before = await run.insist(() => observe(run, record.node));
+  const unproven = record.operation === "upgrade" ? unprovenUpgrade(run.history, record.node, facts) : undefined;
+  if (unproven) {
+    Object.assign(record, { before: unproven.before, rollbackPlan: unproven.rollbackPlan });
+    // This install takes the slot of the image that last worked, so a rollback has to install that again.
+    record.notes.otherSlot = "unproven";
+  } else {
+    await noteWayBack(run, attempt, facts);
   }
-  const { version, schematic } = facts;
-  record.rollbackPlan = {
-    version,
-    schematic,
-    image: await run.insist(() => imageFor(machine, facts, version, target)),
-  };
-  const nextBoot = await nextBootOf(run, record.node);
+  let nextBoot = await nextBootOf(run, record.node);
 
-  if (record.operation === "rollback" && mayToggle(run.history, record.node, facts, nextBoot)) {
+  if (
+    record.operation === "rollback" &&
+    mayToggle(run.history, record.node, facts, nextBoot) &&
+    !(await needsInstaller(run, record.node))
+  ) {
     await prepareToReboot(run, attempt);
-    const command = await send(run, attempt, "rollback", toggle);
+    const command = await send(run, attempt, "rollback", (bootId) => toggle(run, attempt, bootId));
     if (command.outcome !== "refused") return followThrough(run, attempt, command);
   } else if (nextBoot?.switches && nextBoot.version === target.version) {
     // Someone has installed it already. A second install would delete the running image, the only way back.
-    return rebootNode(run, attempt);
+    await rebootNode(run, attempt);
+    // A default that outlived its image, as on a disk that was flashed anew, leads nowhere and is still there.
+    const isStale =
+      (await describeNode(run, record.node)).version === facts.version &&
+      (await nextBootOf(run, record.node))?.switches;
+    if (!isStale) return;
+    nextBoot = undefined;
   }
-  // Every other node has had its image since the run began.
+  // Every other node has pulled in its preflight.
   if (record.operation === "rollback" || attempt.work.resumes) await pull(run, record.node, target);
   await prepareToReboot(run, attempt);
   // The installer keeps the boot default, so here the other slot will not hold what runs now.
   if (nextBoot?.switches) record.notes.otherSlot = "unknown";
   const isOneOfTwo = run.cluster.members.filter(({ role }) => role === "controlplane").length === 2;
-  run.status(`installing ${target.version}`);
-  const command = await send(run, attempt, "install", (node) =>
-    node.install(target, {
+  const command = await send(run, attempt, "install", (bootId) =>
+    install(run, attempt, bootId, target, {
       rebootMode: run.settings.rebootMode,
       mayLoseQuorum: isOneOfTwo && run.settings.outages.controlPlane,
-      // Not the run's signal: an installer cut off halfway is worse than a late Ctrl-C.
-      signal: AbortSignal.timeout(run.settings.timeouts.boot),
       onProgress: (line) => run.status(`installing: ${line}`),
     }),
   );
   await followThrough(run, attempt, command);
 }
 
-async function toggle(machine: Machine): Promise<CallResult> {
-  if (await machine.rollback()) return { outcome: "succeeded", rebootsItself: true };
+/** The config may have changed since the preview, and only an installer checks that its release can load it. */
+async function needsInstaller(run: Run, node: string): Promise<boolean> {
+  if (run.cluster.machine(node).kind !== "talos") return false;
+  return mayNotLoadConfig(changedBy("upgrade", run.history).get(node), await run.insist(() => observe(run, node)));
+}
+
+async function toggle(run: Run, attempt: Attempt, bootId: string): Promise<CallResult> {
+  if (await switchSlot(run, attempt, bootId)) return { outcome: "succeeded", rebootsItself: true };
   return { outcome: "refused", output: "the other boot slot is empty" };
 }

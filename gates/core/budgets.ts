@@ -175,20 +175,22 @@ function awaitsMending({ spec: { nodeName } }: Pod, { mended }: Drain): boolean 
 }
 
 /** False only when it is certain: affinities and resources are left to the scheduler. */
-function admits(node: KubeNode, { spec }: Pod): boolean {
+export function admits(node: KubeNode, pod: Pod): boolean {
   const repelling = node.spec.taints.filter(
     ({ key, effect }) => effect !== "PreferNoSchedule" && !key.startsWith("node.kubernetes.io/"),
   );
   return (
-    Object.entries(spec.nodeSelector).every(([key, value]) => node.metadata.labels[key] === value) &&
-    repelling.every((taint) =>
-      spec.tolerations.some(
-        ({ key, operator, value = "", effect }) =>
-          (!key || key === taint.key) &&
-          (!effect || effect === taint.effect) &&
-          (operator === "Exists" || value === (taint.value ?? "")),
-      ),
-    )
+    Object.entries(pod.spec.nodeSelector).every(([key, value]) => node.metadata.labels[key] === value) &&
+    repelling.every((taint) => tolerates(pod, taint))
+  );
+}
+
+export function tolerates({ spec }: Pod, taint: KubeNode["spec"]["taints"][number]): boolean {
+  return spec.tolerations.some(
+    ({ key, operator, value = "", effect }) =>
+      (!key || key === taint.key) &&
+      (!effect || effect === taint.effect) &&
+      (operator === "Exists" || value === (taint.value ?? "")),
   );
 }
 

@@ -9,11 +9,14 @@ import {
   pods,
 } from "../../cluster/kube/kinds";
 import type { Budget } from "../../cluster/kube/kinds";
-import { groupBy } from "../../cluster/values";
+import { groupBy, listSome } from "../../cluster/values";
 import { isEvictable, isInstanceManager } from "../evictable";
-import type { Finding, Gate, Turn } from "../gate";
+import { type Finding, type Gate, holdUp, type Turn } from "../gate";
 import { budgetJudge } from "./budgets";
+import { judgeReturning } from "./returning";
 import { outageConfig, takesDown } from "./turn";
+
+const STUCK_AFTER_MS = 60_000;
 
 export interface Workloads {
   nodes: KubeNode[];
@@ -24,6 +27,7 @@ export interface Workloads {
 export const drain: Gate<Workloads> = {
   name: "drain",
   phases: ["pre"],
+  guardsDrain: true,
 
   async read(look, turn) {
     if (!takesDown(turn)) return undefined;
@@ -36,12 +40,18 @@ export const drain: Gate<Workloads> = {
       (pod) => isEvictable(pod) && !isFinished(pod) && !pod.metadata.deletionTimestamp,
     );
     const byNode = groupBy(live, (pod) => pod.spec.nodeName);
+    const stuckByNode = groupBy(
+      workloads.pods.filter((pod) => isStuck(pod, turn)),
+      (pod) => pod.spec.nodeName,
+    );
     const judgeBudgets = budgetJudge(workloads, turn);
     return turn.subjects.flatMap(({ name: node }) => {
       const leaving = byNode.get(node) ?? [];
-      // A dead node is drained by force, since its pods have stopped already.
-      const held = turn.operation === "replace" ? [] : judgeBudgets(node, leaving);
-      return [...leaving.filter(isOrphan).map((pod) => judgeOrphan(node, pod, turn)), ...held];
+      const orphans = leaving.filter(isOrphan).map((pod) => judgeOrphan(node, pod, turn));
+      // A dead node is drained by force, and once a drain has begun the eviction API speaks for the budgets.
+      if (turn.operation === "replace" || turn.isDraining) return orphans;
+      const stuck = (stuckByNode.get(node) ?? []).map((pod) => judgeStuck(node, pod, turn));
+      return [...orphans, ...judgeBudgets(node, leaving), ...judgeReturning(node, leaving, workloads, turn), ...stuck];
     });
   },
 };
@@ -60,4 +70,16 @@ function judgeOrphan(node: string, pod: Pod, turn: Turn): Finding {
   }
   const fix = `Delete it, or accept its loss with ${outageConfig("pods", [name])}`;
   return { verdict: "block", node, found: `pod ${name} has no controller, so nothing would recreate it`, fix };
+}
+
+/** A pod's deletion time is the end of its grace period. */
+function isStuck(pod: Pod, { now }: Turn): boolean {
+  const { deletionTimestamp = "", finalizers = [] } = pod.metadata;
+  return isEvictable(pod) && finalizers.length > 0 && now.getTime() - Date.parse(deletionTimestamp) > STUCK_AFTER_MS;
+}
+
+function judgeStuck(node: string, pod: Pod, turn: Turn): Finding {
+  const found = `pod ${nameOf(pod)} is held by the finalizer ${listSome(pod.metadata.finalizers ?? [])}, so the drain would hang`;
+  const verdict = turn.excused.includes(node) ? "warn" : holdUp(turn);
+  return { verdict, node, found, fix: "Mend the controller that owns the finalizer, or remove it from the pod." };
 }

@@ -16,9 +16,14 @@ export interface EtcdView {
   members: (EtcdMember & { node?: string })[] | Error;
 }
 
-/** etcd and Talos know a machine by its host name, which Kubernetes may have with or without a domain. */
+/** etcd and Talos know a machine by its host name, which Kubernetes may have with or without a domain, and as Talos tidies it. */
 export function shortName(host: string): string {
-  return host.toLowerCase().replace(/\..*/s, "");
+  return host
+    .toLowerCase()
+    .replaceAll("_", "-")
+    .replace(/[^a-z0-9.-]/g, "")
+    .replace(/^[-.]+|[-.]+$/g, "")
+    .replace(/\..*/s, "");
 }
 
 export function readEtcd(look: Look, turn: Turn): Promise<EtcdView> {

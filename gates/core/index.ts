@@ -11,6 +11,8 @@ import { versions } from "./versions";
 export { budgetsOf } from "../evictable";
 export { findEtcdLeader, readEtcd } from "./etcd-view";
 export { declaredLastReplicas } from "./longhorn/removal";
-export { OUR_CORDON } from "./turn";
+export { describeBoot } from "./nodes";
+export { fixForReturning } from "./returning";
+export { isOurCordon, OUR_CORDON } from "./turn";
 
 export const coreGates: Gate[] = [membership, nodes, etcd, versions, image, drain, longhorn, rivals];

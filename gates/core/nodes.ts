@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { AccessDenied, Unreachable } from "../../cluster/errors";
 import { isReady, type KubeNode, nodes as nodeKind } from "../../cluster/kube/kinds";
-import type { Service } from "../../cluster/machine";
-import { listOf } from "../../cluster/values";
+import type { BootStatus, Service } from "../../cluster/machine";
+import { listOf, listSome } from "../../cluster/values";
 import { couldNotRead, type Finding, type Gate, holdUp, type Subject, type Turn } from "../gate";
 import { askEach } from "../look";
 import { findOwnNode } from "./own-node";
-import { allowedOut, machinesToAsk, noAnswer, OUR_CORDON, subjectNames, takesDown } from "./turn";
+import { allowedOut, isOurCordon, machinesToAsk, noAnswer, subjectNames, takesDown } from "./turn";
 
 const options = z.object({
   ignoreServices: listOf(z.string().trim()).describe("Services whose state does not matter, such as ext-nut-client."),
@@ -16,6 +16,7 @@ type Options = z.infer<typeof options>;
 interface Facts {
   nodes: Map<string, KubeNode>;
   services: Map<string, Service[] | Error>;
+  boots: Map<string, BootStatus | Error | undefined>;
   /** Of the subjects, as their machines say. */
   bootIds: Map<string, string | Error>;
   ownNode?: string;
@@ -31,14 +32,15 @@ export const nodes: Gate<Facts, Options> = {
     const isPre = turn.phase === "pre";
     const isDead = turn.operation === "replace";
     const serving = isPre ? machinesToAsk(look, turn) : isDead ? [] : subjects;
-    const [all, services, bootIds] = await Promise.all([
+    const [all, services, boots, bootIds] = await Promise.all([
       look.list(nodeKind),
       askEach(serving, async (name) => look.cluster.machine(name).services()),
+      askEach(serving, async (name) => look.cluster.machine(name).bootStatus?.()),
       // Before a replacement, to be sure that it is dead. After anything else, to be sure that Ready is of this boot.
       askEach(isPre === isDead ? subjects : [], async (name) => look.cluster.machine(name).bootId()),
     ]);
     const ownNode = takesDown(turn) ? await findOwnNode(look) : undefined;
-    return { nodes: new Map(all.map((node) => [node.metadata.name, node])), services, bootIds, ownNode };
+    return { nodes: new Map(all.map((node) => [node.metadata.name, node])), services, boots, bootIds, ownNode };
   },
 
   judge(facts, turn, options) {
@@ -50,7 +52,9 @@ export const nodes: Gate<Facts, Options> = {
       ...turn.subjects.flatMap((subject) => judgeSubject(subject, facts, turn)),
       ...[...facts.services].flatMap(([node, services]) => {
         if (services instanceof Error) return [noAnswer(node, services, turn)];
-        return out.has(node) ? [] : services.flatMap((service) => judgeService(node, service, turn, options));
+        if (out.has(node)) return [];
+        const unfinished = judgeBoot(node, facts.boots.get(node), services, turn);
+        return unfinished ?? services.flatMap((service) => judgeService(node, service, turn, options));
       }),
     ];
   },
@@ -67,7 +71,7 @@ function judgeInService({ nodes }: Facts, turn: Turn): Finding[] {
     }
     if (!kube.spec.unschedulable) return [];
     if (node === onlySubject) {
-      if (OUR_CORDON in kube.metadata.annotations) return [];
+      if (isOurCordon(kube)) return [];
       return [{ verdict: "warn", node, found: `${node} was cordoned by someone else, and will stay cordoned` }];
     }
     const found = `${node} is cordoned, so taking another node out would make two`;
@@ -108,11 +112,35 @@ function judgeReturned({ name: node, bootIdBefore }: Subject, { nodes, bootIds }
   return isReady(kube) ? [] : notYet(`${node} is ${readiness(kube)}`);
 }
 
+/** No setting excuses this: Talos reboots a node whose boot has taken 70 minutes, into the old image after an upgrade. */
+function judgeBoot(
+  node: string,
+  boot: BootStatus | Error | undefined,
+  services: Service[],
+  turn: Turn,
+): Finding[] | undefined {
+  if (boot instanceof Error) return [noAnswer(node, boot, turn)];
+  if (!boot || boot.stage === "running") return undefined;
+  const found = describeBoot(node, boot, services);
+  const fix =
+    "Give a waiting extension its config, or take it out of the schematic. Talos reboots the node after 70 minutes of this.";
+  return [{ verdict: holdUp(turn), node, found, fix }];
+}
+
+export function describeBoot(node: string, { stage, unmet }: BootStatus, services: Service[]): string {
+  const pending = services.filter(({ state }) => !["Running", "Finished", "Skipped"].includes(state));
+  const causes =
+    pending.length > 0
+      ? pending.map(({ id, state }) => `service ${id} is ${state}`)
+      : unmet.map((name) => `it lacks ${name}`);
+  return `${node} has not finished booting (its stage is ${stage})${causes.length > 0 ? `: ${listSome(causes)}` : ""}`;
+}
+
 function judgeService(node: string, { id, state, healthy }: Service, turn: Turn, options: Options): Finding[] {
   const isWell = state === "Running" ? healthy !== false : state === "Finished" || state === "Skipped";
   // A full etcd may fail its health check, and that is what defragmenting cures.
   if (isWell || options.ignoreServices.includes(id) || (id === "etcd" && turn.operation === "defrag")) return [];
-  // An extension waits for ever when it is installed but not configured. Volumes depend on iscsid, though.
+  // Once the boot has finished, an extension that waits harms nothing. Volumes depend on iscsid, though.
   const isIdleExtension = id.startsWith("ext-") && id !== "ext-iscsid" && state === "Waiting";
   return [
     {

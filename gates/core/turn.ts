@@ -1,9 +1,19 @@
 // What a turn means for the core gates: who is about to go down, and whose absence is allowed for.
+import type { KubeNode } from "../../cluster/kube/kinds";
 import { couldNotRead, type Finding, type OperationName, type Turn } from "../gate";
 import type { Look } from "../look";
 
 /** The annotation that tells Paceline's cordon from another party's. */
 export const OUR_CORDON = "paceline.dev/cordoned";
+
+/** The mark outlives `kubectl uncordon`. The API server knows whether the client that set it also set this cordon. */
+export function isOurCordon({ metadata, spec }: KubeNode): boolean {
+  const setters = (metadata.managedFields ?? []).flatMap(({ fieldsV1 }) =>
+    fieldsV1?.["f:spec"]?.["f:unschedulable"] ? [fieldsV1] : [],
+  );
+  const isAnothers = setters.some((fields) => !fields["f:metadata"]?.["f:annotations"]?.[`f:${OUR_CORDON}`]);
+  return spec.unschedulable && OUR_CORDON in metadata.annotations && !isAnothers;
+}
 
 const DRAINING: OperationName[] = ["upgrade", "rollback", "reboot", "replace", "rebuild"];
 
@@ -56,15 +66,15 @@ export function machinesToAsk({ cluster }: Look, turn: Turn): string[] {
 }
 
 /** An excused node may be in mid-reboot, which is worth waiting for even in a survey. */
-export function noAnswer(node: string, error: Error, turn: Turn): Finding {
-  const finding = couldNotRead(`the machine ${node}`, error, turn, node);
+export function noAnswer(node: string, error: unknown, turn: Turn, what = `the machine ${node}`): Finding {
+  const finding = couldNotRead(what, error, turn, node);
   const mayReturn =
     turn.excused.includes(node) && couldNotRead("", error, { ...turn, survey: false }).verdict === "wait";
   return mayReturn ? { ...finding, verdict: "wait" } : finding;
 }
 
 /** The line of stack config that accepts an outage. */
-export function outageConfig(key: "volumes" | "budgets" | "pods", names: string[]): string {
+export function outageConfig(key: "volumes" | "budgets" | "pods" | "workloads", names: string[]): string {
   return `paceline:outages: { ${key}: [${names.join(", ")}] }`;
 }
 

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { nodes } from "../../cluster/kube/kinds";
 import type { Finding, Gate, Turn } from "../gate";
 import { judgeBeyondTables } from "./beyond-tables";
+import { type EtcdVersions, judgeEtcdVersion, readEtcdVersions } from "./etcd-version";
 import { type ImageChange, judgeChanges, type Machines, readChanging } from "./image-change";
 import { compareMinors, minorOf, TALOS_RELEASES } from "./talos-releases";
 
@@ -14,6 +15,7 @@ type Options = z.infer<typeof options>;
 
 interface Facts {
   machines: Machines;
+  etcd: EtcdVersions;
   apiServer: string;
   kubelets: Map<string, string>;
 }
@@ -29,14 +31,18 @@ export const versions: Gate<Facts, Options> = {
     const { gitVersion } = await look.cluster.kube.read("/version", z.object({ gitVersion: z.string() }));
     const all = await look.list(nodes);
     const kubelets = new Map(all.map(({ metadata, status }) => [metadata.name, status.nodeInfo.kubeletVersion]));
-    return { machines, apiServer: gitVersion, kubelets };
+    return { machines, etcd: await readEtcdVersions(look, turn, machines), apiServer: gitVersion, kubelets };
   },
 
   judge(facts, turn, options) {
     const changes: ImageChange[] = [];
     const findings = judgeChanges(facts.machines, turn, (change) => {
       changes.push(change);
-      return [...judgeStep(change, turn, options), ...judgeEtcd(change), ...judgeKubernetes(change, facts)];
+      return [
+        ...judgeStep(change, turn, options),
+        ...judgeEtcdVersion(change, facts.etcd, turn),
+        ...judgeKubernetes(change, facts),
+      ];
     });
     return [...findings, ...judgeBeyondTables(changes, turn)];
   },
@@ -60,13 +66,6 @@ function judgeStep({ node, running, target }: ImageChange, turn: Turn, options: 
   if (step === 0 || options.allowDowngrade) return [{ verdict: "warn", node, found }];
   const fix = "Correct the version, or set paceline:gates: { versions: { allowDowngrade: true } }";
   return [{ verdict: "block", node, found, fix }];
-}
-
-function judgeEtcd({ node, running, target }: ImageChange): Finding[] {
-  const [from, to] = [running, target].map(({ version }) => TALOS_RELEASES[minorOf(version)]?.etcd);
-  if (running.role !== "controlplane" || !from || !to || compareMinors(to, from) >= 0) return [];
-  const found = `etcd on ${node} would go down from ${from} to ${to}, which may refuse the newer one's data`;
-  return [{ verdict: "warn", node, found, fix: "Keep the snapshot from before the upgrade at hand." }];
 }
 
 function judgeKubernetes({ node, target }: ImageChange, { apiServer, kubelets }: Facts): Finding[] {

@@ -1,6 +1,7 @@
 import { createHmac } from "node:crypto";
 import { redact } from "../../cluster/privacy";
-import { couldNotRead, type Finding, type Subject, type Turn } from "../gate";
+import { noAnswer } from "../core/turn";
+import type { Finding, Subject, Turn } from "../gate";
 import { askEach, type Look } from "../look";
 import type { Policy } from "../policy";
 import { type Declared, declaredStores } from "./catalogue";
@@ -73,7 +74,7 @@ async function inspect(look: Look, turn: Turn, subject: Subject, declared: Decla
     const edits = migration?.edits.map((edit) => ({ ...edit, file: showPath(edit.file) })) ?? [];
     if (migration) report.migration = { ...migration, edits };
   } catch (error) {
-    findings = [couldNotRead(`the ${name} store`, error, turn)];
+    findings = [noAnswer(node, error, turn, `the ${name} store`)];
   }
   const isAccepted = acceptsAll && disposition === "accept";
   report.findings = findings.map((each) => ({

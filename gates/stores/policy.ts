@@ -51,6 +51,9 @@ const iscsi = z
       "The open-iscsi build of an OS release, such as {v1.14.2: 2.1.13}. It overrides the built-in table.",
     ),
     storageClass: text.optional().describe("For the volume that proves attachment. By default a Longhorn class."),
+    skipTrial: text
+      .optional()
+      .describe("Does without that volume. The value is your reason, which goes in the record."),
   })
   .refine((store) => store.disposition !== "accept" || store.reason, NEEDS_REASON);
 

@@ -1,16 +1,15 @@
 import { z } from "zod";
 import type { Finding } from "../../../gates/gate";
 import { Look } from "../../../gates/look";
+import { allowReinstall, awaitMayRemove } from "../../disruption";
 import { unfinishedAttempts } from "../../record";
 import type { Attempt, Operation, Run, Step, Work } from "../../step";
 import { prepareToReboot } from "../../steps/change";
 import { drain } from "../../steps/drain";
-import { confirmSafe } from "../../steps/gating";
 import { observe } from "../../steps/observe";
 import { type IsDone, passPreGates } from "../../steps/preflight";
 import { recover } from "../../steps/recover";
 import { awaitPostcondition, returnToService } from "../../steps/return";
-import { takeSnapshot } from "../../steps/snapshot";
 import { servedRequest } from "../reboot";
 import { planEach, selectNodes } from "../selection";
 import { confirmedNodes, currentNode, requireCommands, resumedFirst, resuming } from "./choice";
@@ -84,14 +83,11 @@ const remove: Step = {
       run.status("reinstalled already");
       return handover.skip("reinstall");
     }
-    await ((await currentNode(run, node)) ? prepareToReboot(run, attempt) : confirmSafe(run, attempt));
+    await ((await currentNode(run, node)) ? prepareToReboot(run, attempt) : awaitMayRemove(run, attempt));
     await removeFromCluster(run, attempt);
     await removeLonghornNode(run, node);
-    // Until now the disks were whole. And a kubelet that restarts registers its Node again.
-    await confirmSafe(run, attempt);
-    if (await currentNode(run, node)) throw new Error(`${node} has registered again. Run again to drain it.`);
     await note(attempt, { armedIn: run.record.number });
-    await handover.allow("reinstall");
+    await allowReinstall(run, attempt, handover);
   },
 };
 
@@ -142,7 +138,7 @@ export const rebuild: Operation = {
     returnToService,
     heal,
   ],
-  prepare: takeSnapshot,
+  takesSnapshot: () => true,
   afterFailure: ({ commands: { disarm } }) => (disarm ? { name: "disarm", command: disarm } : undefined),
   cleanUp: withdrawInvitation,
 

@@ -1,24 +1,20 @@
-import { AccessDenied, describeError, InputError, Unreachable } from "../../../cluster/errors";
-import { isReady, nodes, pods, volumeAttachments } from "../../../cluster/kube/kinds";
-import { hasStatus } from "../../../cluster/kube/transport";
+import { describeError, InputError } from "../../../cluster/errors";
+import { pods, volumeAttachments } from "../../../cluster/kube/kinds";
 import { suggestion } from "../../../cluster/values";
 import type { Finding } from "../../../gates/gate";
 import { Look } from "../../../gates/look";
 import { countWorkloads } from "../../../gates/workloads";
+import { forceOut, requireDead, unmarkOutOfService } from "../../disruption";
 import { latestByNode } from "../../record";
 import type { Attempt, Operation, Run, Step, Work } from "../../step";
-import { cordon } from "../../steps/cordon";
 import { gatesClear } from "../../steps/gating";
 import { passPreGates } from "../../steps/preflight";
 import { awaitRecovery } from "../../steps/recover";
-import { takeSnapshot } from "../../steps/snapshot";
 import { GaveUp } from "../../waiting";
 import { confirmedNodes, currentNode, resumedFirst, resuming, seatedInEtcd } from "./choice";
 import { removeFromCluster } from "./leaving";
 import { removeLonghornNode } from "./longhorn-node";
 
-/** Tells Kubernetes to detach the node's volumes at once, where it would wait six minutes for an unmount. */
-const OUT_OF_SERVICE = { key: "node.kubernetes.io/out-of-service", value: "paceline", effect: "NoExecute" };
 const DETACH_MS = 120_000;
 
 /** A dead node stays excused to the end, and the other dead ones count as parked, so that none waits for another. */
@@ -59,7 +55,7 @@ export const replace: Operation = {
   name: "replace",
   rowType: "NodeReplace",
   steps: () => steps,
-  cleanUp: (run, { work }) => markOutOfService(run, work.node, false),
+  cleanUp: (run, { work }) => unmarkOutOfService(run, work.node),
 
   async plan(survey) {
     const { members, inventory } = survey.look.cluster;
@@ -92,51 +88,20 @@ export const replace: Operation = {
     return { work: resumedFirst(work), findings: [...findings, ...stillListed] };
   },
 
-  async prepare(run) {
-    if (run.work.some(({ role }) => role === "controlplane")) await takeSnapshot(run);
-  },
+  takesSnapshot: (work) => work.some(({ role }) => role === "controlplane"),
 };
 
-/** No gate's `off` lifts this: forcing out a node that lives could give a volume two writers. */
-async function requireDead(run: Run, name: string): Promise<void> {
-  const node = await currentNode(run, name);
-  const answer = await Promise.resolve()
-    .then(() => run.cluster.machine(name).bootId())
-    .catch((error: Error) => error);
-  // With its Node deleted, a machine may have no address left to be asked at.
-  const isSilent =
-    answer instanceof Unreachable || (!node && answer instanceof Error && !(answer instanceof AccessDenied));
-  if (isSilent && !(node && isReady(node))) return;
-  const sign = isSilent
-    ? "is still Ready"
-    : answer instanceof Error
-      ? `may be alive (${answer.message})`
-      : "still answers";
-  throw new Error(`${name} ${sign}, and only a dead node is replaced`);
-}
-
-/** No kubelet is there to confirm that a pod has stopped, and budgets have nothing left to protect. */
 async function drainByForce(run: Run, attempt: Attempt): Promise<void> {
   const { record } = attempt;
   const { node } = record;
   const all = await run.insist(() => new Look(run.cluster).list(pods));
   await requireDead(run, node);
-  await run.confirmLock();
-  record.workloads ??= countWorkloads(all, node);
+  record.workloads ??= countWorkloads(all, node, run.cluster.kube.now());
   record.unfinished = true;
   await attempt.save();
 
-  await cordon(run, node);
-  await markOutOfService(run, node, true);
-  for (const { metadata } of all.filter(({ spec }) => spec.nodeName === node)) {
-    const options = { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } };
-    await run.insist(() =>
-      run.cluster.kube.delete(pods, metadata, options).catch((error: unknown) => {
-        // Another pod has taken its name.
-        if (!hasStatus(error, 409)) throw error;
-      }),
-    );
-  }
+  const onNode = all.filter(({ spec }) => spec.nodeName === node);
+  await forceOut(run, node, onNode);
   if (!(await currentNode(run, node))) return;
   await run
     .until(Math.min(DETACH_MS, run.settings.timeouts.drain), async (look) =>
@@ -148,19 +113,4 @@ async function drainByForce(run: Run, attempt: Attempt): Promise<void> {
         `volumes are still attached to ${node}. Kubernetes lets go of them some minutes after the Node is gone.`,
       );
     });
-}
-
-function markOutOfService(run: Run, name: string, isOut: boolean): Promise<void> {
-  const { kube } = run.cluster;
-  return run.insist(async () => {
-    const node = await kube.get(nodes, { name });
-    const mark = node?.spec.taints.find(({ key }) => key === OUT_OF_SERVICE.key);
-    if (!node || (isOut ? mark : mark?.value !== OUT_OF_SERVICE.value)) return;
-    const taints = isOut ? [...node.spec.taints, OUT_OF_SERVICE] : node.spec.taints.filter((taint) => taint !== mark);
-    await kube.patch(
-      nodes,
-      { name },
-      { metadata: { resourceVersion: node.metadata.resourceVersion }, spec: { taints } },
-    );
-  });
 }

@@ -1,8 +1,8 @@
 // Whether Longhorn has anywhere to rebuild. Waiting for a rebuild that cannot happen would never end.
 import { isTrue } from "../../../cluster/kube/kinds";
-import type { LonghornNode, Replica } from "../../../cluster/longhorn";
+import type { LonghornNode, Replica, Volume } from "../../../cluster/longhorn";
 import type { Turn } from "../../gate";
-import { OUR_CORDON } from "../turn";
+import { isOurCordon } from "../turn";
 import { isNodeUp, nodesOf, type Storage, type VolumeView } from "./storage";
 
 /** Nodes that are on their way back. What Longhorn says of them, and of scheduling without them, is out of date. */
@@ -40,11 +40,13 @@ export function possibleHosts(view: VolumeView, storage: Storage, turn: Turn): s
     const kube = storage.kubeNodes.get(name);
     if (!kube || turn.policy.parked.includes(name)) return [];
     // Our own cordon will be lifted, or has been already and this list is behind.
-    const isOurs = OUR_CORDON in kube.metadata.annotations || turn.phase === "pre";
+    const isOurs = isOurCordon(kube) || turn.phase === "pre";
     const isCordoned = kube.spec.unschedulable && !(back.has(name) && isOurs);
     if (isCordoned && shunsCordons) return [];
     if (!back.has(name) && (!isNodeUp(storage, name) || (isRefused && !holders.has(name)))) return [];
-    return accepts(node, view, { isHolder: holders.has(name), isBack: back.has(name), storage }) ? [name] : [];
+    return accepts(node, view.volume.spec, { isHolder: holders.has(name), isBack: back.has(name), storage })
+      ? [name]
+      : [];
   });
 }
 
@@ -56,9 +58,9 @@ export function zoneOf({ kubeNodes }: Storage, name: string): string {
   return kubeNodes.get(name)?.metadata.labels["topology.kubernetes.io/zone"] ?? "";
 }
 
-function accepts(
+export function accepts(
   { spec, status }: LonghornNode,
-  { volume }: VolumeView,
+  wanted: Pick<Volume["spec"], "size" | "nodeSelector" | "diskSelector">,
   { isHolder, isBack, storage }: { isHolder: boolean; isBack: boolean; storage: Storage },
 ): boolean {
   const isOpen = (place: { allowScheduling: boolean; evictionRequested: boolean; tags: string[] }, tags: string[]) =>
@@ -67,18 +69,18 @@ function accepts(
   const leastFree = Number(storage.settings["storage-minimal-available-percentage"]) / 100;
 
   return (
-    isOpen(spec, volume.spec.nodeSelector) &&
+    isOpen(spec, wanted.nodeSelector) &&
     Object.entries(status.diskStatus).some(([name, diskStatus]) => {
       const { conditions, storageMaximum, storageAvailable = 0, storageScheduled = 0 } = diskStatus;
       const disk = spec.disks[name];
-      if (disk && !isOpen(disk, volume.spec.diskSelector)) return false;
+      if (disk && !isOpen(disk, wanted.diskSelector)) return false;
       if (!isTrue(conditions, "Ready")) return isBack;
       // A disk that is only overcommitted takes no new replica, but Longhorn still rebuilds one that failed on it.
       if (conditions.some(({ reason, status }) => reason === "DiskPressure" && status === "False")) {
         return isHolder && storageAvailable > (storageMaximum ?? Infinity) * leastFree;
       }
       const capacity = ((storageMaximum ?? Infinity) - (disk?.storageReserved ?? 0)) * overProvisioning;
-      return isHolder || storageScheduled + (volume.spec.size ?? 0) <= capacity;
+      return isHolder || storageScheduled + (wanted.size ?? 0) <= capacity;
     })
   );
 }

@@ -1,6 +1,6 @@
 // Whether each volume, and Longhorn on each node, is as well as it can be.
 import { isTrue } from "../../../cluster/kube/kinds";
-import { isHealthyReplica, type Replica } from "../../../cluster/longhorn";
+import { isHealthyReplica, type Replica, wasDownBefore } from "../../../cluster/longhorn";
 import { groupBy } from "../../../cluster/values";
 import { type Finding, holdUp, type Subject, type Turn } from "../../gate";
 import { allowedOut, count, outageConfig, subjectNames } from "../turn";
@@ -75,7 +75,9 @@ function judgeState(view: VolumeView, out: Set<string>, turn: Turn): Finding | u
 
   if (!view.engine || status.robustness === "unknown") return trouble("is attached, but its engine is not reporting");
   if (status.currentMigrationNodeID) return trouble(`is migrating to ${status.currentMigrationNodeID}`);
-  if (isShared(view) && !["", "running"].includes(status.shareState)) {
+  // Attached for a backup, a snapshot or a rebuild, it has no NFS server.
+  const isMounted = view.askers?.some(({ type }) => type === "csi-attacher") ?? true;
+  if (isShared(view) && isMounted && !["", "running"].includes(status.shareState)) {
     return trouble(`is shared, and its NFS server is ${status.shareState}`);
   }
   const work = [
@@ -160,7 +162,10 @@ export function judgeStorageNodes(storage: Storage, turn: Turn): Finding[] {
   const replicas = groupBy(all, ({ spec }) => spec.nodeID);
   const names = turn.phase === "pre" ? replicas.keys() : subjectNames(turn);
   return [...names].flatMap((node) => {
-    if (out.has(node) || !storage.nodes.has(node) || !storage.kubeNodes.has(node)) return [];
+    const entry = storage.nodes.get(node);
+    if (out.has(node) || !entry || !storage.kubeNodes.has(node)) return [];
+    const { leftAt } = turn.subjects.find(({ name }) => name === node) ?? {};
+    if (!replicas.has(node) && wasDownBefore(entry, leftAt)) return [];
     const found = nodeTrouble(node, replicas.get(node) ?? [], storage, turn);
     return found ? [{ verdict: holdUp(turn), node, found, fix: "Look at Longhorn's pods on that node." }] : [];
   });

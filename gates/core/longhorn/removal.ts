@@ -9,6 +9,7 @@ import { mayShareNode, possibleHosts, reachableReplicas } from "./healing";
 import {
   holdsData,
   isDeclared,
+  isNodeUp,
   isShared,
   nodesOf,
   readStorage,
@@ -114,6 +115,10 @@ function judgeLastReplica(
       ? `has no usable replica outside ${node}`
       : `has usable replicas on ${count(elsewhere.size, "other node")}, and ${minReplicas} are required`;
   if (rebuildProgress(view)) return { verdict: "wait", found: `${found} until its rebuild ends` };
+  if (elsewhere.size === 0 && minReplicas === 1 && isMovedOnCordon(view, node, storage, turn)) {
+    const verdict = isCordoned(node, storage) && !turn.survey ? "wait" : "warn";
+    return { verdict, found: `${found} until Longhorn has moved it, which the cordon sets off` };
+  }
   const mayHeal = isAttached && reachableReplicas(view, usable, storage, turn) > usable.length;
   const fix = `Give it a replica elsewhere, or accept the outage with ${outageConfig("volumes", [view.name])}`;
   return { verdict: mayHeal ? holdUp(turn) : "block", found, fix };
@@ -142,10 +147,32 @@ function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): 
 
   const holders = nodesOf(view.replicas);
   if (settings["node-drain-policy"] !== "block-for-eviction" || !holders.has(node)) return undefined;
-  const isFree = (host: string): boolean => host !== node && (mayShareNode(view, storage) || !holders.has(host));
-  if (possibleHosts(view, storage, turn).some(isFree)) return undefined;
+  if (hasFreeHost(view, node, storage, turn)) {
+    // Copying a node's data is not the drain's own slowness.
+    const isMoving = isCordoned(node, storage) && !turn.survey && isNodeUp(storage, node);
+    return isMoving
+      ? { verdict: "wait", found: `still has a replica on ${node}, which Longhorn is moving` }
+      : undefined;
+  }
   const found = `has no node to move to, and Longhorn's node-drain-policy is block-for-eviction`;
   return { verdict: "block", found, fix: "Set that policy to block-if-contains-last-replica, or add a node." };
+}
+
+function hasFreeHost(view: VolumeView, node: string, storage: Storage, turn: Turn): boolean {
+  const holders = nodesOf(view.replicas);
+  return possibleHosts(view, storage, turn).some(
+    (host) => host !== node && (mayShareNode(view, storage) || !holders.has(host)),
+  );
+}
+
+/** Under either eviction policy Longhorn copies a volume's last replica off a cordoned node, with no outage. */
+function isMovedOnCordon(view: VolumeView, node: string, storage: Storage, turn: Turn): boolean {
+  const evicts = storage.settings["node-drain-policy"].startsWith("block-for-eviction");
+  return evicts && view.volume.spec.dataLocality !== "strict-local" && hasFreeHost(view, node, storage, turn);
+}
+
+function isCordoned(node: string, { kubeNodes }: Storage): boolean {
+  return kubeNodes.get(node)?.spec.unschedulable ?? false;
 }
 
 function isAttachedByHand(view: VolumeView, node: string): boolean {

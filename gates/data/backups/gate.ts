@@ -14,6 +14,7 @@ type Facts = { backups: Backup[]; restores: Restore[]; holdings?: Holdings } | "
 export const backupsGate: Gate<Facts, Options> = {
   name: "backups",
   phases: ["pre"],
+  guardsDrain: true,
   options,
 
   async read(look, turn, settings) {
@@ -22,7 +23,7 @@ export const backupsGate: Gate<Facts, Options> = {
     const wantsBackup = turn.operation === "rebuild" || settings.maxAge != null || settings.namespaces.length > 0;
     const found = await look.listIfServed(backups);
     if (!found) return wantsBackup || settings.drill ? "not installed" : undefined;
-    const holdings = wantsBackup ? await readHoldings(look) : undefined;
+    const holdings = wantsBackup && !turn.isDraining ? await readHoldings(look) : undefined;
     return { backups: found, restores: await look.list(restores), holdings };
   },
 
@@ -35,7 +36,7 @@ export const backupsGate: Gate<Facts, Options> = {
       ...judgeRunning("backup", velero.backups, turn),
       ...judgeRunning("restore", velero.restores, turn),
       ...(velero.holdings ? judgeHoldings(velero.backups, velero.holdings, turn, settings) : []),
-      ...(settings.drill ? judgeDrill(velero.restores, turn, settings.drill) : []),
+      ...(settings.drill && !turn.isDraining ? judgeDrill(velero.restores, turn, settings.drill) : []),
     ];
     if (turn.excused.length === 0 || turn.operation === "rebuild") return findings;
     // Backups hang or fail while a node is away, and holding that node back would not make one.

@@ -124,7 +124,9 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
     if (FULL_OR_DAMAGED.test(code) || severity !== "HEALTH_WARN")
       return hold("Repair this first: see `ceph health detail`.");
     if (code === "POOL_NO_REDUNDANCY" && destroysData(turn)) return hold("Give that pool a second copy, or delete it.");
-    if (options.tolerate.includes(code)) return [];
+    if (options.tolerate.includes(code) || isMutedInSpec(site, code)) return [];
+    // Keys of an old type stay until the kernel is newer, and the roll may be what brings that.
+    if (code.startsWith("AUTH_INSECURE_")) return turn.phase === "pre" ? [{ verdict: "warn", found }] : [];
     if (isExcused(code)) return turn.phase === "pre" ? [] : [{ verdict: "warn", found }];
     if (turn.operation === "replace" && turn.phase === "post" && FROM_ABSENCE.test(code)) {
       return hold("Ceph heals once the lost OSDs are out, after up to 30 minutes. `ceph osd out ID` starts it now.");
@@ -136,6 +138,11 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
       return hold("Let Ceph recover, or find the cause with `ceph health detail`.", verdict);
     return hold(`Clear it or, if it is harmless here, add ${code} to gates.ceph.tolerate.`, verdict);
   });
+}
+
+/** What the CephCluster declares is a lasting choice, which `ceph health mute` at a prompt may not be. */
+function isMutedInSpec({ cluster }: Site, code: string): boolean {
+  return cluster.spec.healthCheck?.muteHealthWarning?.[code]?.policy === "mute" && !NOT_RECOVERED.test(code);
 }
 
 function excuser(site: Site, { checks }: Health, turn: Turn): (code: string) => boolean {
@@ -199,8 +206,9 @@ export function judgeStatus(site: Site, status: CephStatus, turn: Turn, options:
     findings.push({ verdict: "wait", found: `${site.title} has no active manager to report its placement groups` });
   }
   const mayBeDegraded = mayStayDegraded(site, turn);
+  const clean = new RegExp(site.cluster.spec.disruptionManagement?.pgHealthyRegex || CLEAN);
   const unclean = status.pgmap.pgs_by_state
-    .filter(({ state_name: state }) => !(mayBeDegraded ? state.split("+").includes("active") : CLEAN.test(state)))
+    .filter(({ state_name: state }) => !(mayBeDegraded ? state.split("+").includes("active") : clean.test(state)))
     .map(({ count, state_name: state }) => `${count} ${state}`);
   if (unclean.length > 0) {
     findings.push({ verdict: "wait", found: `${site.title}: placement groups are not clean: ${listSome(unclean)}` });

@@ -1,0 +1,110 @@
+// The last look before a disruption. It counts only if it was made in one go, on lists read afresh, under the Lease.
+import { Unreachable } from "../../cluster/errors";
+import { isReady, nodes } from "../../cluster/kube/kinds";
+import { formatDuration, listSome } from "../../cluster/values";
+import type { Gate, Turn } from "../../gates/gate";
+import { askEach, Look } from "../../gates/look";
+import { askGates } from "../../gates/verdicts";
+import { bystanders } from "../operations/selection";
+import type { Attempt, Run } from "../step";
+import { awaitedBy, tendChores } from "../steps/gating";
+import type { Condition } from "../waiting";
+
+/** How long the look may take. Each time that it is too slow this doubles, so that a large cluster gets through. */
+const FIRST_LIMIT_MS = 5_000;
+const LAST_LIMIT_MS = 40_000;
+/** How long the calls that share a clearance may go on being sent. */
+const LASTS_MS = 2_000;
+
+export interface Demands {
+  /** Awaited on the watched lists, and then asked once more. */
+  first?: Condition;
+  /** Asked once, after the Lease: what is quick to read, and quick to change. */
+  last?: Condition;
+  timeout?: number;
+}
+
+export interface Clearance {
+  isFresh(): boolean;
+}
+
+export async function awaitClearance(run: Run, { first, last, timeout }: Demands): Promise<Clearance> {
+  let limit = FIRST_LIMIT_MS;
+  const confirm: Condition = async (look) => {
+    const began = Date.now();
+    const awaited = await first?.(look);
+    if (awaited) return awaited;
+    await run.confirmLock();
+    const awaitedLast = await last?.(new Look(run.cluster));
+    if (awaitedLast || since(began) <= limit) return awaitedLast;
+    const tooSlow = `the cluster to answer a last check within ${formatDuration(limit)}`;
+    limit = Math.min(2 * limit, LAST_LIMIT_MS);
+    return tooSlow;
+  };
+  await run.until(timeout ?? run.settings.timeouts.recover, async (look) => first?.(look), { confirm });
+  const givenAt = Date.now();
+  return { isFresh: () => since(givenAt) <= LASTS_MS && !run.signal.aborted };
+}
+
+/** For a call that is safe to repeat. Each try needs a clearance of its own. */
+export function insistCleared(run: Run, demands: Demands, send: () => Promise<unknown>): Promise<void> {
+  const { boot, recover } = run.settings.timeouts;
+  return run.insist(
+    async () => {
+      await awaitClearance(run, demands);
+      await send();
+    },
+    demands.timeout ?? boot + recover,
+  );
+}
+
+/** By the wall clock, which unlike the monotonic one runs on while the computer sleeps. */
+function since(time: number): number {
+  return Math.abs(Date.now() - time);
+}
+
+/** The rule that no setting turns off, one node at a time, and whatever else the disruption depends on. */
+export function aloneAnd(run: Run, attempt: Attempt, more: Demands = {}): Demands {
+  return {
+    ...more,
+    first: async (look) => (await otherNodesOut(attempt, look)) ?? more.first?.(look),
+    async last(look) {
+      const awaited = await Promise.all([otherNodesOut(attempt, look), silentNodes(run, attempt), more.last?.(look)]);
+      return awaited.find(Boolean);
+    },
+  };
+}
+
+export function guardsAgree(
+  run: Run,
+  attempt: Attempt,
+  isGuard: (gate: Gate) => unknown,
+  turn?: Partial<Turn>,
+): Condition {
+  const guards = { ...run.gates, gates: run.gates.gates.filter(isGuard) };
+  return async (look) => {
+    await tendChores(run, look);
+    return awaitedBy(await askGates(guards, look, { ...attempt.turn("pre"), ...turn }));
+  };
+}
+
+/** The gates that protect quorum and data, for a node whose own absence is by now expected. */
+export function mayLoseNode(run: Run, attempt: Attempt): Condition {
+  return guardsAgree(run, attempt, (gate) => gate.guardsReboot, { excused: [attempt.work.node] });
+}
+
+async function otherNodesOut(attempt: Attempt, look: Look): Promise<string | undefined> {
+  const leftAlone = [attempt.work.node, ...attempt.turn("pre").policy.parked];
+  const out = (await look.list(nodes))
+    .filter((node) => !leftAlone.includes(node.metadata.name) && (node.spec.unschedulable || !isReady(node)))
+    .map((node) => `${node.metadata.name} (${isReady(node) ? "cordoned" : "NotReady"})`);
+  return out.length === 0 ? undefined : `other nodes to be in service: ${listSome(out)}`;
+}
+
+/** Kubernetes goes on calling a dead node Ready for most of a minute, so each is asked directly. */
+async function silentNodes({ cluster }: Run, attempt: Attempt): Promise<string | undefined> {
+  const others = bystanders(cluster, attempt.turn("pre").policy, [attempt.work]).map(({ node }) => node);
+  const answers = await askEach(others, async (node) => cluster.machine(node).bootId());
+  const silent = others.filter((node) => answers.get(node) instanceof Unreachable);
+  return silent.length === 0 ? undefined : `other nodes to answer: ${listSome(silent)}`;
+}

@@ -1,0 +1,57 @@
+import { type KubeNode, nodes } from "../../cluster/kube/kinds";
+import { isOurCordon, OUR_CORDON } from "../../gates/core";
+import type { Attempt, Run } from "../step";
+import { requireOpenWindow } from "../steps/preflight";
+import { type Condition, GaveUp } from "../waiting";
+import { aloneAnd, awaitClearance, type Demands, guardsAgree, insistCleared } from "./clearance";
+
+const UNFIT_WAIT_MS = 10_000;
+
+/** The cordon that begins a drain. `prepare` may take minutes, so there is a clearance on either side of it. */
+export async function cordon(run: Run, attempt: Attempt, prepare: () => Promise<void>): Promise<void> {
+  const last = (): Promise<undefined> => requireOpenWindow(run, attempt);
+  await awaitClearance(run, aloneAnd(run, attempt, { last }));
+  await prepare();
+  const first = guardsAgree(run, attempt, (gate) => gate.guardsDrain || gate.guardsReboot);
+  await cordonWith(run, attempt.work.node, aloneAnd(run, attempt, { first, last }));
+}
+
+/** Keeps workloads off a node that could not start them. Gives the reason if that would make two nodes out. */
+export async function cordonUnfit(run: Run, attempt: Attempt): Promise<string | undefined> {
+  const timeout = Math.min(UNFIT_WAIT_MS, run.settings.timeouts.recover);
+  try {
+    await cordonWith(run, attempt.work.node, aloneAnd(run, attempt, { timeout }));
+    return undefined;
+  } catch (error) {
+    if (error instanceof GaveUp) return error.message;
+    throw error;
+  }
+}
+
+export function cordonWith(run: Run, name: string, demands: Demands): Promise<void> {
+  const { kube } = run.cluster;
+  let node: KubeNode | undefined;
+  const last: Condition = async (look) => {
+    node = await kube.get(nodes, { name });
+    return demands.last?.(look);
+  };
+  return insistCleared(run, { ...demands, last }, async () => {
+    if (!node || node.spec.unschedulable) return;
+    const metadata = {
+      resourceVersion: node.metadata.resourceVersion,
+      annotations: { [OUR_CORDON]: run.record.stack },
+    };
+    await kube.patch(nodes, { name }, { metadata, spec: { unschedulable: true } });
+  });
+}
+
+/** Our mark outlives `kubectl uncordon`. It then goes, and a cordon that someone has set since stays. */
+export function uncordon(run: Run, name: string): Promise<void> {
+  const { kube } = run.cluster;
+  return run.insist(async () => {
+    const node = await kube.get(nodes, { name });
+    if (!node || !(OUR_CORDON in node.metadata.annotations)) return;
+    const metadata = { resourceVersion: node.metadata.resourceVersion, annotations: { [OUR_CORDON]: null } };
+    await kube.patch(nodes, { name }, { metadata, spec: isOurCordon(node) ? { unschedulable: null } : {} });
+  });
+}

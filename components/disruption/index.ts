@@ -1,0 +1,23 @@
+// Every call that disrupts the cluster is sent from this folder, each straight after a clearance of its own.
+// The linter refuses such a call anywhere else.
+export { cordon, cordonUnfit, uncordon } from "./cordon";
+export { defragment, handOverLeadership } from "./etcd";
+export { evict, isKnownDown, leftOn, NotEmpty, podsOn } from "./eviction";
+export {
+  allowReinstall,
+  awaitMayRemove,
+  deleteNode,
+  forceOut,
+  removeEtcdMember,
+  requireDead,
+  unmarkOutOfService,
+} from "./removal";
+export {
+  awaitMayGoDown,
+  awaitMayUpgradeKubernetes,
+  BootChanged,
+  install,
+  reboot,
+  switchSlot,
+  upgradeKubernetes,
+} from "./take-down";

@@ -1,0 +1,40 @@
+// Pods that a cordon does not keep off their node, so that a drain may never be rid of them.
+import { controllerOf, type KubeNode, nameOf, type Pod } from "../../cluster/kube/kinds";
+import { groupBy, listSome } from "../../cluster/values";
+import { isInstanceManager, mayGoDownWithNode } from "../evictable";
+import type { Finding, Turn } from "../gate";
+import { workloadName } from "../workloads";
+import { admits, tolerates } from "./budgets";
+import type { Workloads } from "./drain";
+import { outageConfig } from "./turn";
+
+const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+export function judgeReturning(node: string, leaving: Pod[], { nodes, budgets }: Workloads, turn: Turn): Finding[] {
+  const returning = leaving.filter(
+    (pod) =>
+      controllerOf(pod) &&
+      tolerates(pod, CORDON) &&
+      !isInstanceManager(pod) &&
+      !mayGoDownWithNode(pod, budgets, turn.policy),
+  );
+  const isHaven = (other: KubeNode): boolean => ![node, ...turn.policy.parked].includes(other.metadata.name);
+  return [...groupBy(returning, workloadName)].map(([name, pods]) => {
+    const isBound = pods.some((pod) => !nodes.some((other) => isHaven(other) && admits(other, pod)));
+    const outlook = isBound
+      ? "can run on no other node, so it would come back"
+      : "may come back, which would stop the roll";
+    return {
+      verdict: isBound ? "block" : "warn",
+      node,
+      found: `${name} tolerates the cordon and ${outlook}`,
+      fix: fixForReturning(pods),
+    };
+  });
+}
+
+export function fixForReturning(pods: Pod[]): string {
+  const workloads = [...groupBy(pods, workloadName).keys()];
+  if (workloads.length === 0) return `Stop whatever makes ${listSome(pods.map(nameOf))}.`;
+  return `Take its toleration of ${CORDON.key} away, or accept the outage with ${outageConfig("workloads", workloads)}`;
+}
