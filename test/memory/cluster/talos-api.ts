@@ -1,0 +1,151 @@
+// What a node of Talos 1.13 or 1.14 answers, by the names that the product gives its calls.
+import { createHash } from "node:crypto";
+import { status } from "@grpc/grpc-js";
+import { SECOND } from "../clock";
+import type { Call } from "../network";
+import type { CallKind } from "../scenario";
+import { etcdMinorOf } from "./etcd";
+import { type Machine, minorOf } from "./machine";
+import { fileOf, folderOf, machineConfigOf, resourceOf, resourcesOf, servicesOf } from "./talos-state";
+
+const DOWNLOAD_MS = 3 * SECOND;
+const INSTALL_MS = 6 * SECOND;
+const DEFRAGMENT_MS = 3 * SECOND;
+const MIB = 1024 ** 2;
+const DATABASE = Buffer.from("the database");
+const SNAPSHOT = Buffer.concat([DATABASE, createHash("sha256").update(DATABASE).digest()]);
+
+export const CALL_KINDS: Record<string, CallKind | undefined> = {
+  etcdSnapshot: "snapshot",
+  etcdForfeitLeadership: "forfeit",
+  etcdDefragment: "defragment",
+  pull: "pull",
+  upgrade: "install",
+  reboot: "reboot",
+  rollback: "reboot",
+};
+
+export class Status {
+  constructor(
+    readonly code: status,
+    readonly details: string,
+  ) {}
+}
+
+export type Message = Partial<Record<"path" | "root" | "type" | "imageRef", string>> & {
+  source?: { imageName: string };
+};
+type Outcome = unknown[] | Status;
+type Reply = (outcome: Outcome) => void;
+
+const MISSING = new Status(status.NOT_FOUND, "not found");
+const CUT = new Status(status.UNAVAILABLE, "error reading from server: EOF");
+const releaseOf = (image = ""): string => image.replace(/.*:/, "");
+const asResource = (yamlSpec: string) => ({ resource: { metadata: { annotations: {} }, spec: { yamlSpec } } });
+
+export function serveTalos(node: Machine, method: string, request: Message, call: Call, reply: Reply): void {
+  if (method.startsWith("etcd") && !node.isMemberUp) return reply(new Status(status.UNKNOWN, "etcd is not running"));
+  if (call.kind === "ask") return reply(answer(node, method, request));
+  node.world.onBehalfOf(call, undefined, () => act(node, method, request, reply));
+}
+
+function answer(node: Machine, method: string, { path = "", root = "", type = "" }: Message): Outcome {
+  const { etcd } = node.world;
+  switch (method) {
+    case "version":
+      return [{ version: { tag: node.running.version }, platform: { name: "metal" } }];
+    case "services":
+      return [{ services: servicesOf(node) }];
+    case "read": {
+      const bytes = fileOf(node, path);
+      return bytes ? [{ metadata: null, bytes }] : MISSING;
+    }
+    case "list":
+      return folderOf(node, root)?.map((relativeName) => ({ relativeName, mode: 0, size: 0, error: "" })) ?? MISSING;
+    case "getConfig":
+      return [machineConfigOf(node)];
+    case "getResource": {
+      const spec = resourceOf(node, type);
+      return spec === undefined ? MISSING : [asResource(spec)];
+    }
+    case "listResources":
+      return resourcesOf(node, type).map(asResource);
+    case "etcdMembers":
+      return [
+        { members: etcd.members.map((each) => ({ id: etcd.idOf(each), hostname: each.name, isLearner: false })) },
+      ];
+    case "etcdAlarms":
+      return etcd.hasQuorum ? [{ memberAlarms: [] }] : new Status(status.UNAVAILABLE, "etcdserver: request timed out");
+    case "etcdStatus":
+      return [{ memberStatus: memberStatusOf(node) }];
+    default:
+      throw new Error(`the in-memory Talos has no call ${method}`);
+  }
+}
+
+function memberStatusOf(node: Machine): object {
+  const { etcd, store } = node.world;
+  return {
+    memberId: etcd.idOf(node),
+    leader: etcd.idOf(etcd.leader),
+    dbSize: (node.isFragmented ? 400 : 100) * MIB,
+    dbSizeInUse: 100 * MIB,
+    raftIndex: store.version,
+    raftAppliedIndex: store.version,
+    isLearner: false,
+    errors: etcd.leader ? [] : ["etcdserver: no leader"],
+    storageVersion: `3.${Math.min(etcd.storageMinor, etcdMinorOf(node.running.version))}.0`,
+  };
+}
+
+function act(node: Machine, method: string, request: Message, reply: Reply): void {
+  const work = (milliseconds: number, finish: () => Outcome): void =>
+    node.later(
+      milliseconds,
+      () => reply(finish()),
+      () => reply(CUT),
+    );
+  switch (method) {
+    case "etcdSnapshot":
+      return work(SECOND, () => [{ metadata: null, bytes: SNAPSHOT }]);
+    case "etcdForfeitLeadership":
+      node.world.etcd.forfeit(node);
+      return reply([{}]);
+    case "etcdDefragment":
+      node.stopMember(DEFRAGMENT_MS);
+      return work(DEFRAGMENT_MS, () => ((node.isFragmented = false), [{}]));
+    case "pull": {
+      const name = request.imageRef ?? "";
+      if (node.images.has(name)) return reply([{ name }]);
+      node.world.note(`${node.name} downloads ${releaseOf(name)}${node.cordonedBy ? " while cordoned" : ""}`);
+      return work(DOWNLOAD_MS, () => (node.images.add(name), [{ name }]));
+    }
+    case "upgrade": {
+      const image = request.source?.imageName ?? "";
+      if (node.isInstalling)
+        return reply(new Status(status.FAILED_PRECONDITION, "another installation/upgrade is already in progress"));
+      if (!node.images.has(image))
+        return reply(new Status(status.INTERNAL, "upgrade failed: installer image not found in containerd store"));
+      node.isInstalling = true;
+      return work(INSTALL_MS, () => runInstaller(node, releaseOf(image)));
+    }
+    case "rollback":
+      if (!node.revert()) return reply(new Status(status.UNKNOWN, "previous UKI not found"));
+  }
+  node.reboot();
+  reply([{}]);
+}
+
+/** It goes on whether or not its caller is still there. */
+function runInstaller(node: Machine, release: string): Outcome {
+  const { world, running, next } = node;
+  const end = (message: string, exitCode: number): Outcome => [{ progress: { message } }, { progress: { exitCode } }];
+  node.isInstalling = false;
+  if (minorOf(release) < node.configMinor) return end("Error: error loading machine configuration\n", 1);
+  if (world.spec.flaws?.[release] === "installer fails") return end("Error: pre-flight checks failed\n", 1);
+  const isBroken = world.spec.flaws?.[running.version] !== undefined;
+  if (running.version !== next.version && running.version !== release && !isBroken)
+    world.observer?.harm("way back", `an install on ${node.name} deleted its running image ${running.version}`);
+  node.install(release);
+  return end(`installation of ${release} complete\n`, 0);
+}

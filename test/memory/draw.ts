@@ -1,0 +1,158 @@
+// Draws a scenario. Each part shrinks towards its absence, so that a failure ends with only what it needs.
+import fc from "fast-check";
+import type { Aim, CallKind, ClusterSpec, Fault, Flaw, Scenario, Wish, WorkloadSpec } from "./scenario";
+import { nodeNames } from "./scenario";
+
+const RELEASES = ["v1.13.8", "v1.13.9", "v1.14.0"];
+const WORKLOADS = ["web", "db", "queue"];
+
+const { constantFrom: oneOf, constant } = fc;
+
+/** There one time in `odds`. */
+function sometimes<Value>(odds: number, value: fc.Arbitrary<Value>): fc.Arbitrary<Value | undefined> {
+  const absent = { arbitrary: constant(undefined), weight: odds - 1 };
+  return fc.oneof({ withCrossShrink: true }, absent, { arbitrary: value, weight: 1 });
+}
+const flag = (odds: number) => sometimes(odds, constant(true));
+const record = <Value>(model: { [Key in keyof Value]: fc.Arbitrary<Value[Key]> }): fc.Arbitrary<Value> =>
+  fc.record(model, { noNullPrototype: true }) as fc.Arbitrary<Value>;
+const listOf = <Value>(length: number, item: fc.Arbitrary<Value | undefined>): fc.Arbitrary<Value[]> =>
+  fc.tuple(...Array.from({ length }, () => item)).map((items) => items.filter((each) => each !== undefined));
+const mostly = <Value>(value: fc.Arbitrary<Value>) =>
+  fc.option(value, { nil: undefined, freq: 4 }) as fc.Arbitrary<Value | undefined>;
+
+/** A place in the cluster's list of nodes, counted from its end. It becomes a name once the cluster is known. */
+const node = oneOf("0", "1", "2", "3", "4");
+const seconds = oneOf(1, 4, 10, 30, 60, 200);
+
+const workload = record<Omit<WorkloadSpec, "name">>({
+  kind: oneOf("Deployment", "Deployment", "Deployment", "Deployment", "StatefulSet", "StatefulSet", "DaemonSet", "Pod"),
+  replicas: oneOf(1, 2, 2, 3, 3),
+  budget: sometimes(
+    2,
+    fc.oneof(
+      record({ minAvailable: oneOf(1, 1, 2), evictsUnhealthy: flag(4) }),
+      record({ maxUnavailable: oneOf(1, 1, 1, 2, 0), evictsUnhealthy: flag(4) }),
+    ),
+  ),
+  tolerates: sometimes(4, oneOf("taints", "everything")),
+  prefers: sometimes(2, node),
+  requires: sometimes(12, node),
+  onePerNode: flag(5),
+  priority: sometimes(4, oneOf(10, 1000)),
+  quota: flag(6),
+  startSeconds: sometimes(3, oneOf(5, 15)),
+  stopSeconds: sometimes(3, oneOf(3, 8)),
+  finalizerSeconds: sometimes(10, oneOf(3, 10, 100_000)),
+  flaps: flag(10),
+  fenced: flag(5),
+  declared: flag(6),
+});
+
+const flaw = sometimes(
+  5,
+  oneOf<Flaw>("unhealthy service", "never Ready", "boot never finishes", "cannot attach", "installer fails"),
+);
+
+const cluster = record({
+  controlPlanes: oneOf(1, 3, 3, 3, 2, 4, 5),
+  workers: oneOf(1, 2, 2, 0, 3),
+  tainted: listOf(2, sometimes(4, node)),
+  workloads: listOf(3, mostly(workload)),
+  grub: flag(6),
+  staleDefault: sometimes(20, oneOf(...RELEASES)),
+  staged: sometimes(20, oneOf(...RELEASES)),
+  flaws: record(Object.fromEntries(RELEASES.map((release) => [release, flaw]))),
+  bootSeconds: sometimes(3, oneOf(8, 20)),
+  failoverSeconds: sometimes(2, oneOf(3, 30, 50)),
+  velero: flag(5),
+  storage: flag(4),
+});
+
+const manner = { abandoned: flag(2), outsideWindow: flag(15) };
+const upgrade = record<Wish>({ operation: constant("upgrade"), version: oneOf(...RELEASES), ...manner });
+const other = (...operations: Wish["operation"][]) => record<Wish>({ operation: oneOf(...operations), ...manner });
+const wishes = fc
+  .tuple(
+    fc.oneof({ arbitrary: upgrade, weight: 3 }, { arbitrary: other("reboot", "reboot", "defrag"), weight: 1 }),
+    sometimes(4, fc.oneof({ arbitrary: upgrade, weight: 3 }, { arbitrary: other("reboot", "defrag"), weight: 1 })),
+    sometimes(4, other("rollback")),
+  )
+  .map((all) => all.filter((wish) => wish !== undefined));
+
+const CHANGES: CallKind[] = ["cordon", "evict", "install", "reboot", "uncordon"];
+const RARER: CallKind[] = ["write lease", "scale", "pull", "snapshot", "forfeit", "defragment", "trial volume"];
+const aim = record<Aim>({
+  from: oneOf<Aim["from"]>(...CHANGES, ...CHANGES, ...CHANGES, ...RARER, "update", "update", "fault", "fault", "fault"),
+  nth: sometimes(4, oneOf(1, 1, 2)),
+  call: sometimes(2, oneOf<CallKind>("read lease", "write lease", "journal", "ask", "read")),
+  skip: sometimes(2, fc.oneof(fc.nat(3), fc.nat(12), fc.nat(80))),
+  side: oneOf("before", "after"),
+});
+
+const fault = fc.oneof(
+  ...[
+    record({ kind: oneOf("call fails", "call is slow"), seconds: oneOf(0, 1, 4, 10, 30, 100), at: aim }),
+    record({ kind: oneOf("API is down", "Lease is taken", "backup runs"), seconds, at: aim }),
+    record({ kind: oneOf("node dies", "node dies", "member dies"), seconds, node: mostly(node), at: aim }),
+    record({ kind: oneOf("operator cordons", "bare pod runs"), seconds, node: sometimes(2, node), at: aim }),
+    fc.oneof(
+      record({ kind: constant("operator uncordons"), cordonsAgainAfter: mostly(oneOf(1, 3, 30)), at: aim }),
+      record({ kind: constant("operator scales"), workload: oneOf(...WORKLOADS), replicas: oneOf(1, 2, 4), at: aim }),
+      record({ kind: constant("operator restarts"), workload: oneOf(...WORKLOADS), at: aim }),
+    ),
+    record({ kind: constant("journal is deleted"), entries: oneOf("all", "run", "node"), at: aim }),
+    record({ kind: oneOf("process is killed", "process is killed", "Ctrl-C"), at: aim }),
+    record({
+      kind: constant("process is suspended"),
+      seconds,
+      meanwhile: sometimes(2, oneOf("same stack", "other stack")),
+      at: aim,
+    }),
+    record({
+      kind: oneOf(
+        "window closes",
+        "window closes",
+        "second stack runs",
+        "Lease is deleted",
+        "machine config is edited",
+        "images are collected",
+      ),
+      at: aim,
+    }),
+  ].map((each) => each as fc.Arbitrary<Fault>),
+);
+
+const parts = record({
+  cluster,
+  // A roll of every node is as likely to go wrong at its first two, and costs far more.
+  nodes: fc.option(fc.tuple(node, sometimes(3, node)), { nil: undefined, freq: 20 }),
+  acceptsControlPlaneOutage: mostly(constant(true)),
+  wishes,
+  faults: listOf(3, mostly(fault)),
+  delays: fc.array(fc.nat(40), { maxLength: 7 }),
+});
+
+export const scenarios: fc.Arbitrary<Scenario> = fc.noBias(parts).map((drawn) => {
+  const names = nodeNames(drawn.cluster).reverse();
+  const nameOf = (place?: string): string | undefined => place && names[Number(place) % names.length];
+  const namesOf = (places: (string | undefined)[]) => [...new Set(places.flatMap((place) => nameOf(place) ?? []))];
+  const workloads = drawn.cluster.workloads.map(({ prefers, requires, ...spec }, index): WorkloadSpec => {
+    const scales = spec.kind === "Deployment" || spec.kind === "StatefulSet";
+    const placed = { name: WORKLOADS[index]!, ...spec, prefers: nameOf(prefers), requires: nameOf(requires) };
+    return scales ? placed : { ...placed, replicas: 1, budget: undefined, fenced: undefined };
+  });
+  const staleDefault = drawn.cluster.staged ? undefined : drawn.cluster.staleDefault;
+  // GRUB does not say what it will boot, so nothing can tell that someone has staged an image.
+  const staged = drawn.cluster.grub ? undefined : drawn.cluster.staged;
+  const spec: ClusterSpec = {
+    ...drawn.cluster,
+    tainted: namesOf(drawn.cluster.tainted),
+    workloads,
+    staleDefault,
+    staged,
+  };
+  const faults = drawn.faults.map((each) => ("node" in each ? { ...each, node: nameOf(each.node) } : each));
+  // As JSON, which drops all that is absent.
+  return JSON.parse(JSON.stringify({ ...drawn, cluster: spec, nodes: drawn.nodes && namesOf(drawn.nodes), faults }));
+});

@@ -1,0 +1,34 @@
+// The operator's disk, which holds only etcd snapshots. Real files would take real time, and so reorder events.
+import * as fs from "node:fs";
+import { Readable, Writable } from "node:stream";
+
+export function memoryFiles() {
+  const files = new Map<string, Buffer>();
+  const read = (path: string): Buffer => {
+    const content = files.get(path);
+    if (!content) throw new Error(`ENOENT: no such file or directory, open '${path}'`);
+    return content;
+  };
+  const append = (path: string, more: Buffer | string): void =>
+    void files.set(path, Buffer.concat([files.get(path) ?? Buffer.alloc(0), Buffer.from(more)]));
+
+  return {
+    "node:fs": {
+      ...fs,
+      createReadStream: (path: string, { start = 0, end = Infinity }) =>
+        Readable.from([read(path).subarray(start, end + 1)]),
+      createWriteStream(path: string) {
+        files.delete(path);
+        return new Writable({ write: (chunk: Buffer, _, done) => (append(path, chunk), done()) });
+      },
+    },
+    "node:fs/promises": {
+      mkdir: async () => {},
+      readFile: async (path: string) => read(path).toString(),
+      appendFile: async (path: string, text: string) => append(path, text),
+      stat: async (path: string) => ({ size: read(path).length }),
+      rename: async (from: string) => void files.delete(from),
+      rm: async (path: string) => void files.delete(path),
+    },
+  };
+}

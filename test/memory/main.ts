@@ -1,0 +1,62 @@
+// npm run soak:memory
+import { Command, InvalidArgumentError } from "commander";
+import { Product } from "./host/product";
+import { scenarioOf, shrink } from "./soak";
+import { play } from "./trial";
+
+const PROGRESS_EVERY = 1_000;
+
+function wholeNumber(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError("Give a whole number.");
+  return Number(text);
+}
+
+const options = new Command("npm run soak:memory --")
+  .option("--runs <count>", "how many scenarios to play", wholeNumber, 1_000)
+  .option("--seed <number>", "the seed of the first; each run takes the next", wholeNumber, 0)
+  .option("--product <folder>", "another checkout, built, whose product is tested", ".")
+  .option("--no-shrink", "leave each failure as it was drawn")
+  .option("--log", "print the history of every run")
+  .parse()
+  .opts<{ runs: number; seed: number; product: string; shrink: boolean; log?: boolean }>();
+
+async function main(): Promise<void> {
+  const product = new Product(options.product);
+  const broken = new Map<string, number[]>();
+  const totals = { runs: 0, failed: 0, updates: 0, succeeded: 0, faults: 0, calls: 0 };
+  const summarise = (): void => {
+    const { user, system } = process.cpuUsage();
+    const { runs, failed, updates, succeeded, faults, calls } = totals;
+    console.log(
+      `${runs} runs, ${failed} failed; ${updates} updates, ${succeeded} succeeded; ${faults} faults struck; ` +
+        `${calls} calls; ${Math.round((user + system) / 1e6)} s of CPU`,
+    );
+  };
+
+  for (let seed = options.seed; seed < options.seed + options.runs; seed++) {
+    const scenario = scenarioOf(seed);
+    const { violations, updates, struck, calls, log } = await play(product, scenario);
+    if (options.log) console.log([JSON.stringify(scenario), ...log].join("\n"));
+    totals.runs++;
+    totals.updates += updates.length;
+    totals.succeeded += updates.filter(({ status }) => status === "succeeded").length;
+    totals.faults += struck.length;
+    totals.calls += calls;
+    const [first] = violations;
+    if (first) {
+      totals.failed++;
+      console.log(`seed ${seed}: ${first.rule}: ${first.text.replace(/\n.*/s, "")}`);
+      if (options.shrink && !broken.has(first.rule)) {
+        const smallest = await shrink(product, seed, first.rule);
+        console.log([`shrunk to ${JSON.stringify(smallest)}`, ...(await play(product, smallest)).log, ""].join("\n"));
+      }
+      broken.set(first.rule, [...(broken.get(first.rule) ?? []), seed]);
+    }
+    if (totals.runs % PROGRESS_EVERY === 0 && totals.runs < options.runs) summarise();
+  }
+  for (const [rule, seeds] of broken) console.log(`${rule}: ${seeds.length}, first with seed ${seeds[0]}`);
+  summarise();
+  process.exitCode = broken.size > 0 ? 1 : 0;
+}
+
+void main();

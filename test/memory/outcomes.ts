@@ -1,0 +1,119 @@
+// Judges how each update ends: what it claims, what it leaves, what it refuses and what it records.
+import type { Machine } from "./cluster/machine";
+import { keyOf } from "./cluster/store";
+import type { World } from "./cluster/world";
+import { selectedFor } from "./config";
+import type { Process } from "./host/process";
+import { obstacleTo } from "./obstacles";
+import type { Referee } from "./referee";
+import type { Fault, Scenario, Wish } from "./scenario";
+
+interface Run {
+  startedAt: string;
+  nodes: { node: string; startedAt: string }[];
+}
+
+export interface Update {
+  process: Process;
+  wish: Wish;
+  /** Absent if it was killed or cancelled. */
+  status?: string;
+  messages: string[];
+}
+
+export class Outcomes {
+  readonly updates: Update[] = [];
+  /** False after a refusal that no fault had a part in. */
+  isWorthResuming = true;
+  private wish!: Wish;
+  private bootsBefore = new Map<Machine, number>();
+
+  constructor(
+    private readonly world: World,
+    private readonly referee: Referee,
+    private readonly scenario: Scenario,
+    private readonly struck: Fault[],
+  ) {}
+
+  begin(wish: Wish): void {
+    this.wish = wish;
+    this.bootsBefore = new Map(this.world.machines.map((machine) => [machine, machine.boots.length]));
+  }
+
+  /** `isCalm` says that the window is open and that every earlier fault has passed. */
+  expect(process: Process, isCalm: boolean): (outputs?: Record<string, unknown>) => Update {
+    const { world, wish, struck } = this;
+    const struckBefore = struck.length;
+    const obstacle = obstacleTo(wish, world, this.scenario, this.updates, struck);
+    return (outputs) => {
+      const { messages, stack, name } = process;
+      const update = { process, wish, messages, status: outputs?.status as string | undefined };
+      for (const message of messages) world.note(`${name} says: ${message.replaceAll("\n", `\n${" ".repeat(13)}`)}`);
+      world.note(`${name} ends: ${update.status ?? "interrupted"}`);
+      this.updates.push(update);
+      const wasUndisturbed = isCalm && struck.length === struckBefore && !this.overlapped(process);
+      this.isWorthResuming = !wasUndisturbed;
+
+      if (outputs) {
+        this.judgeRecord(process, (stack.outputs.runs ?? []) as Run[], outputs.runs as Run[]);
+        stack.outputs = outputs;
+      }
+      if (update.status === "succeeded") this.judgeSuccess(process);
+      else if (wasUndisturbed && !obstacle)
+        this.referee.harm("refusal", `${name} did not succeed on a healthy cluster: ${messages.at(-1)}`);
+      return update;
+    };
+  }
+
+  private overlapped(process: Process): boolean {
+    const others = [...this.updates.map((update) => update.process), this.world.lastLeaseTaker];
+    return others.some((other) => other && other !== process && (other.endedAt ?? Infinity) > process.startedAt);
+  }
+
+  private judgeRecord({ name }: Process, before: Run[], after: Run[]): void {
+    const kept = new Set(after.map(({ startedAt }) => startedAt));
+    for (const { startedAt } of before.filter((run) => !kept.has(run.startedAt)))
+      this.referee.harm("record", `${name} dropped the run that started at ${startedAt} from the stack's outputs`);
+  }
+
+  private judgeSuccess(process: Process): void {
+    const { lastLeaseTaker } = this.world;
+    // What it finds may be the work of another update, which is then judged for it.
+    if (lastLeaseTaker !== process && this.overlapped(process)) return;
+    const selected = selectedFor(this.scenario, this.wish);
+    const machines = this.world.machines.filter(({ name }) => selected?.includes(name) ?? true);
+    for (const undone of machines.flatMap((machine) => this.undoneOn(machine) ?? []))
+      this.referee.harm("work undone", `${process.name} succeeded, but ${undone}`);
+    for (const leftover of leftoversIn(this.world))
+      this.referee.harm("leftover", `${process.name} succeeded, and left ${leftover}`);
+  }
+
+  private undoneOn(machine: Machine): string | undefined {
+    const { name, running, next, boots, flaw, isControlPlane, isFragmented } = machine;
+    const { operation, version } = this.wish;
+    if (operation === "defrag") return isControlPlane && isFragmented ? `${name} is not defragmented` : undefined;
+    const hasBooted = boots.length > this.bootsBefore.get(machine)!;
+    if (hasBooted && flaw === "boot never finishes") return `${name} has not finished booting`;
+    if (operation === "reboot") return hasBooted ? undefined : `${name} has not rebooted`;
+    if (operation === "upgrade") return running.version === version ? undefined : `${name} runs ${running.version}`;
+    return hasBooted && flaw ? `${name} was rolled back to ${next.version}, which never worked` : undefined;
+  }
+}
+
+function leftoversIn({ machines, workloads, store, leaseHolder }: World): string[] {
+  const isMarked = (keys: object = {}): boolean => Object.keys(keys).some((key) => /paceline|fluxcd/.test(key));
+  const trials = [...store.list("pods"), ...store.list("persistentvolumeclaims")];
+  return [
+    ...machines.filter(({ cordonedBy }) => cordonedBy === "product").map(({ name }) => `its cordon on ${name}`),
+    ...machines
+      .filter(({ kubelet }) => isMarked(kubelet.node.metadata.annotations))
+      .map(({ name }) => `a mark on ${name}`),
+    ...workloads
+      .filter(
+        ({ object, intendedReplicas }) => object.spec.replicas !== intendedReplicas || isMarked(object.metadata.labels),
+      )
+      .map(({ name }) => `its fence on ${name}`),
+    ...trials.filter(({ metadata }) => metadata.name.startsWith("paceline-")).map(({ metadata }) => keyOf(metadata)),
+    ...(leaseHolder ? ["the Lease"] : []),
+  ];
+}
