@@ -21,6 +21,8 @@ const options = new Command("npm run soak:memory --")
   .opts<{ runs: number; seed: number; product: string; shrink: boolean; log?: boolean }>();
 
 async function main(): Promise<void> {
+  // Every failed call is an Error, and nobody reads its trace.
+  if (!options.log) Error.stackTraceLimit = 0;
   const product = new Product(options.product);
   const broken = new Map<string, number[]>();
   const totals = { runs: 0, failed: 0, updates: 0, succeeded: 0, faults: 0, calls: 0 };

@@ -1,5 +1,6 @@
 // One `pulumi up`: its timers, and the ways in which it can be stopped.
 import type { Clock, Timer } from "../clock";
+import { Controller } from "./signals";
 
 /** What Pulumi keeps between updates. */
 export interface Stack {
@@ -26,7 +27,7 @@ export class Process {
   endedAt?: number;
   hasCalled = false;
   /** Ctrl-C, as the provider hears it. */
-  readonly cancellation = new AbortController();
+  readonly cancellation = new Controller();
   stepsInFlight = 0;
   readonly messages: string[] = [];
   readonly ended: Promise<void>;

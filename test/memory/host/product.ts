@@ -4,6 +4,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { compileFunction } from "node:vm";
 import { transformSync } from "esbuild";
+import * as yaml from "yaml";
 import type { Network } from "../network";
 import { memoryFiles } from "./files";
 import { httpsModule, kubeconfigModule } from "./kube-wire";
@@ -65,6 +66,7 @@ class Copy {
       "node:v8": () => ({ setFlagsFromString() {} }),
       "@kubernetes/client-node": () => ({}),
       execa: () => ({}),
+      yaml: () => ({ ...yaml, parseAllDocuments }),
       "@pulumi/pulumi": () => pulumiSdk(update),
       [this.fileOf("components/pulumi/engine")]: () => engineModule(update),
       [this.fileOf("cluster/kube/kubeconfig")]: () => kubeconfigModule,
@@ -100,6 +102,13 @@ class Copy {
     compile(id, Object.keys(scope))(...Object.values(scope));
     return module.exports;
   }
+}
+
+/** Nodes give the same few texts again and again, and parsing them would be a tenth of a run. */
+const parsed = new Map<string, unknown>();
+function parseAllDocuments(text: string, options: yaml.ParseOptions): unknown {
+  if (!parsed.has(text)) parsed.set(text, yaml.parseAllDocuments(text, options));
+  return parsed.get(text);
 }
 
 const resolved = new Map<string, string>();

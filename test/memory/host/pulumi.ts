@@ -1,5 +1,6 @@
 // As much of Pulumi's SDK and engine as an update of the program uses. There is no preview, and no shell command.
 import type { Process } from "./process";
+import { Controller } from "./signals";
 
 type Properties = Record<string, unknown>;
 
@@ -107,7 +108,7 @@ export function engineModule(current: () => Process) {
     Engine: class {
       private readonly update = current();
       readonly signal = this.update.cancellation.signal;
-      readonly dismissal = new AbortController().signal;
+      readonly dismissal = new Controller().signal;
       confirmAlive = async () => {};
       flush = async () => {};
       status = () => {};

@@ -1,5 +1,6 @@
 // Node's ways of telling and passing time, on the simulated clock.
 import { Handle, type Process } from "./process";
+import { Controller, Signal } from "./signals";
 
 export function timeGlobals(current: () => Process) {
   const now = (): number => current().clock.now;
@@ -17,14 +18,17 @@ export function timeGlobals(current: () => Process) {
     clearTimeout: cancel,
     clearInterval: cancel,
     performance: { now: () => now() - current().startedAt },
-    Date: new Proxy(Date, {
-      construct: (_, given) => Reflect.construct(Date, given.length > 0 ? given : [now()]),
-      get: (_, key) => (key === "now" ? now : Reflect.get(Date, key)),
-    }),
+    Date: class extends Date {
+      static override now = now;
+      constructor(time: number | string = now()) {
+        super(time);
+      }
+    },
+    AbortController: Controller,
     AbortSignal: {
-      any: (signals: AbortSignal[]) => AbortSignal.any(signals),
+      any: Signal.any,
       timeout(milliseconds: number) {
-        const deadline = new AbortController();
+        const deadline = new Controller();
         current().after(milliseconds, () => deadline.abort(new DOMException("timed out", "TimeoutError")));
         return deadline.signal;
       },
