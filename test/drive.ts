@@ -3,9 +3,11 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { RunRecord } from "../components/record";
-import type { Lab } from "./lab";
+import type { Lab, RunningCommand } from "./lab";
+import { withDescendants } from "./lab/services/crash";
 
 export const UP = ["up", "--yes", "--skip-preview"];
+export const LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/paceline";
 export const ON_WORKERS_ONLY = { taints: [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }] };
 
 /** One control-plane node that is up to date and runs no workloads, so that a test pays only for its workers. */
@@ -45,7 +47,34 @@ export async function expectNoChange(lab: Lab, act: () => Promise<unknown>): Pro
 }
 
 export async function holdsLease(lab: Lab): Promise<boolean> {
-  return (await lab.kube("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/paceline")).status === 200;
+  return (await lab.kube("GET", LEASE)).status === 200;
+}
+
+/** Stands for waiting out the three minutes for which a dead run's Lease lasts. */
+export async function letLeaseExpire(lab: Lab): Promise<void> {
+  await lab.kube("PATCH", LEASE, { spec: { renewTime: "2020-01-01T00:00:00.000000Z" } });
+}
+
+export const startRoll = (lab: Lab, ...more: string[]) => lab.spawn("pulumi", [...UP, "--suppress-outputs", ...more]);
+
+export const reaches = (up: RunningCommand, step: string, node: string) =>
+  up.waitForOutput(new RegExp(`paceline:${step} roll-${node} (creating|updating)`));
+
+export function signal(pids: number[], name: NodeJS.Signals): void {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, name);
+    } catch {
+      // It has ended by itself.
+    }
+  }
+}
+
+/** As when the computer dies, and the operator then frees the stack. */
+export async function killRoll(lab: Lab, up: RunningCommand): Promise<void> {
+  signal(withDescendants(up.child.pid!), "SIGKILL");
+  await up.done;
+  await lab.run("pulumi", ["cancel", "--yes"]);
 }
 
 /** Everything that Pulumi has stored: the state, its backups and its history. */

@@ -34,6 +34,8 @@ export interface Host {
   readonly bootId: string;
   /** The client URL (plain HTTP, JSON gateway) of the node's real etcd member. Control plane only. */
   readonly etcdUrl?: string;
+  /** What the operating system cannot get done in this boot. It sets this when it hears of the power-on. */
+  stalled?: ("boot" | "etcd" | "kubelet")[];
 
   /** Stops the kubelet and etcd. The referee counts a reboot, and checks that the node was drained. */
   powerOff(): Promise<void>;

@@ -21,6 +21,22 @@ export function deployment(name: string, replicas: number, podSpec: object = {},
   return { apiVersion: "apps/v1", kind: "Deployment", metadata: { name }, spec };
 }
 
+/** Adds to the annotations of a workload's pods, such as `lab/stop`. */
+export function annotated(workload: Manifest, annotations: Record<string, string>): Manifest {
+  const copy = structuredClone(workload) as Manifest & { spec: { template: { metadata: { annotations: object } } } };
+  Object.assign(copy.spec.template.metadata.annotations, annotations);
+  return copy;
+}
+
+/** Parts of a pod's spec. */
+export const pinnedTo = (node: string) => ({ nodeSelector: { "kubernetes.io/hostname": node } });
+export function preferring(node: string): object {
+  const preference = { matchExpressions: [{ key: "kubernetes.io/hostname", operator: "In", values: [node] }] };
+  return {
+    affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] } },
+  };
+}
+
 export function job(name: string): Manifest {
   return {
     apiVersion: "batch/v1",

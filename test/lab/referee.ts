@@ -12,7 +12,7 @@ const names = listOf(z.coerce.string().trim()).catch([]);
 /** What cannot be read declares nothing. */
 export const declaredOutages = z.preprocess(
   (value) => (typeof value === "object" && value !== null && !Array.isArray(value) ? value : {}),
-  z.object({ controlPlane: z.boolean().catch(false), volumes: names, budgets: names, pods: names }),
+  z.object({ controlPlane: z.boolean().catch(false), volumes: names, budgets: names, pods: names, workloads: names }),
 );
 
 export type Outages = z.output<typeof declaredOutages>;
@@ -37,8 +37,8 @@ export class Referee {
   readonly budgetExcuses: ((budget: Budget) => boolean)[] = [];
   private readonly violations: string[] = [];
   private changes = 0;
-  /** When a client cordoned each node. */
-  private readonly cordons = new Map<string, number>();
+  /** The nodes that a client has cordoned. */
+  private readonly cordons = new Set<string>();
   /** Powered off or removed by a client, and not back yet. */
   private readonly away = new Set<string>();
   private out: string[] = [];
@@ -82,11 +82,12 @@ export class Referee {
     return { violations: [...this.violations], changes: this.changes, nodes: Object.fromEntries(nodes) };
   }
 
-  /** The eviction API guards budgets, but a plain delete does not. Call what this returns if the call succeeds. */
+  /** Judges a deletion or an eviction. Call what this returns if the call succeeds. */
   beforeCall(method: string, path: string): () => void {
-    const [, namespace, name] = /^\/api\/v1\/namespaces\/([^/]+)\/pods\/([^/?]+)(\?|$)/.exec(path) ?? [];
-    const pod = method === "DELETE" ? this.lab.pods.get(`${namespace}/${name}`) : undefined;
-    const breaches = pod && this.lab.containers.isRunning(pod) ? this.breaches([pod]) : [];
+    const [, namespace, name, eviction] =
+      /^\/api\/v1\/namespaces\/([^/]+)\/pods\/([^/?]+)(\/eviction)?(\?|$)/.exec(path) ?? [];
+    const pod = method === (eviction ? "POST" : "DELETE") ? this.lab.pods.get(`${namespace}/${name}`) : undefined;
+    const breaches = pod ? this.breaches([pod]) : [];
     return () => breaches.forEach((breach) => this.violation(breach));
   }
 
@@ -104,29 +105,31 @@ export class Referee {
   }
 
   private judgeDrain({ name }: Machine, node?: Node): void {
-    // What arrived after the cordon was put there on purpose, or tolerates it.
-    const cordonedAt = this.cordons.get(name) ?? Infinity;
-    const present = this.lab.containers
-      .runningOn(name)
-      .filter(({ pod, since }) => since <= cordonedAt && isDrainable(pod));
-    const left = present.map(({ pod }) => pod).filter((pod) => !this.isExcused(pod));
+    const present = this.lab.containers.runningOn(name).map(({ pod }) => pod);
+    const left = present.filter((pod) => isDrainable(pod) && !this.isExcused(pod));
     if (left.length > 0)
       this.violation(`${name} rebooted undrained: it still ran ${left.map(keyOf).sort().join(", ")}`);
     else if (!node?.spec?.unschedulable) this.violation(`${name} rebooted undrained: it was not cordoned`);
     for (const breach of this.breaches(left)) this.violation(breach);
   }
 
+  /** By the pods that really serve. A budget's own count lags, and takes a dead node's pods for Ready. */
   private breaches(pods: Pod[]): string[] {
-    const serving = pods.filter((pod) => isReady(pod) && !pod.metadata.deletionTimestamp && !this.isExcused(pod));
+    const serving = this.lab.containers.serving();
+    const removed = new Set(pods.filter((pod) => !this.isExcused(pod)).map(({ metadata }) => metadata.uid));
     return this.lab.budgets.all().flatMap((budget) => {
       const covered = serving.filter((pod) => covers(budget, pod));
-      const beyond = covered.slice(budget.status?.disruptionsAllowed ?? 0);
+      // A budget that its controller has not worked out allows nothing.
+      const isKnown = budget.status?.conditions?.some(({ reason }) => reason !== "SyncFailed");
+      const spare = isKnown ? Math.max(0, covered.length - budget.status!.desiredHealthy) : 0;
+      const beyond = covered.filter(({ metadata }) => removed.has(metadata.uid)).slice(spare);
       return beyond.map((pod) => `pod ${keyOf(pod)} was removed against its budget ${keyOf(budget)}`);
     });
   }
 
   private isExcused(pod: Pod): boolean {
-    const { pods, budgets } = this.outages();
+    const { pods, budgets, workloads } = this.outages();
+    if (workloads.includes(workloadOf(pod))) return true;
     const isWaived = (budget: Budget) =>
       budgets.includes(keyOf(budget)) || this.budgetExcuses.some((excuse) => excuse(budget));
     return (
@@ -141,23 +144,33 @@ export class Referee {
     if (isDeleted || !isCordonedByClient(node)) {
       if (this.cordons.delete(name) && !isDeleted) this.note("uncordon", `${name} was uncordoned`, name);
     } else if (!this.cordons.has(name) && !host.hasFailed) {
-      this.cordons.set(name, Date.now());
+      this.cordons.add(name);
       this.note("cordon", `${name} was cordoned`, name);
     }
     // Deleting a dead node's object ends the matter. Deleting a live one's takes it out until it joins again.
     if (isDeleted && host.up && host.joined) this.away.add(name);
     else if (isDeleted && !host.up) this.away.delete(name);
-    else if (!isDeleted && host.up && isReady(node) && node.status?.nodeInfo?.bootID === host.bootId)
-      this.away.delete(name);
+    else if (!isDeleted && isBack(host, node)) this.away.delete(name);
     this.judgeOut();
   }
 
   private judgeOut(): void {
-    const out = [...new Set([...this.cordons.keys(), ...this.away])].sort();
+    const out = [...new Set([...this.cordons, ...this.away])].sort();
     if (out.length > 1 && out.some((name) => !this.out.includes(name)))
       this.violation(`two nodes were out at once: ${out.join(", ")}`);
     this.out = out;
   }
+}
+
+/** One whose boot has not finished may yet reboot by itself. */
+function isBack(host: Machine, node: Node): boolean {
+  return host.up && !host.stalled.includes("boot") && isReady(node) && node.status?.nodeInfo?.bootID === host.bootId;
+}
+
+/** `namespace/name` of the pod's controller, or of the Deployment behind it. */
+function workloadOf({ metadata: { namespace, labels, ownerReferences } }: Pod): string {
+  const owner = ownerReferences?.find(({ controller }) => controller)?.name ?? "";
+  return `${namespace}/${owner.replace(new RegExp(`-${labels?.["pod-template-hash"]}$`), "")}`;
 }
 
 function isCordonedByClient(node: Node): boolean {

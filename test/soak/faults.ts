@@ -4,8 +4,9 @@ import { on } from "node:events";
 import { copyFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { letLeaseExpire, signal } from "../drive";
 import type { RunningCommand } from "../lab";
-import { signal, type Trial } from "./trial";
+import type { Trial } from "./trial";
 
 type Fault = (trial: Trial) => Promise<unknown>;
 
@@ -77,7 +78,7 @@ export const faults: Record<string, Fault> = {
     const provider = trial.processesOf(up, PROVIDER);
     signal(provider, "SIGSTOP");
     await sleep(500);
-    await trial.letLeaseExpire();
+    await letLeaseExpire(trial.lab);
     trial.shiftClock(200_000);
     const asleep = changesTo(trial).length;
     signal(provider, "SIGCONT");
@@ -196,7 +197,7 @@ export const faults: Record<string, Fault> = {
       assert.equal(exitCode, 0, output);
     }
     assert.deepEqual(changesTo(trial).slice(before), []);
-    await trial.letLeaseExpire();
+    await letLeaseExpire(trial.lab);
   },
 
   async "config-changes"(trial) {
@@ -208,7 +209,7 @@ export const faults: Record<string, Fault> = {
     await killEverything(trial);
     const empty = { version: 3, checkpoint: { stack: "organization/paceline/lab" } };
     writeFileSync(join(trial.lab.context.directory, "state/.pulumi/stacks/paceline/lab.json"), JSON.stringify(empty));
-    await trial.letLeaseExpire();
+    await letLeaseExpire(trial.lab);
   },
 
   async "clock-is-off"(trial) {

@@ -3,12 +3,11 @@ import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { UP } from "../drive";
+import { reaches, UP } from "../drive";
 import type { Lab, RunningCommand, RunResult } from "../lab";
 import { withDescendants } from "../lab/services/crash";
 
 export const STEPS = ["Preflight", "Drain", "Migrate", "Upgrade", "Return", "Recover"];
-export const LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/paceline";
 
 const PAIRS = [
   ["w-1", "w-2"],
@@ -78,7 +77,7 @@ export class Trial {
   async startUntil(steps = STEPS, nodes = this.nodes): Promise<{ up: RunningCommand; node: string; step: string }> {
     const [node, step, delay] = [this.pick(nodes), this.pick(steps), this.draw(300)];
     const up = this.start();
-    await up.waitForOutput(new RegExp(`paceline:${step} roll-${node} (creating|updating)`));
+    await reaches(up, step, node);
     await sleep(delay);
     this.notes.push(`${delay} ms into ${step} of ${node}`);
     return { up, node, step };
@@ -100,20 +99,5 @@ export class Trial {
     const file = join(this.lab.context.directory, "clock");
     writeFileSync(file, String(milliseconds));
     this.env = { NODE_OPTIONS: `--require ${JSON.stringify(join(__dirname, "clock.cjs"))}`, SOAK_CLOCK_FILE: file };
-  }
-
-  /** Stands for waiting out the three minutes for which a dead run's Lease lasts. */
-  async letLeaseExpire(): Promise<void> {
-    await this.lab.kube("PATCH", LEASE, { spec: { renewTime: "2020-01-01T00:00:00.000000Z" } });
-  }
-}
-
-export function signal(pids: number[], name: NodeJS.Signals): void {
-  for (const pid of pids) {
-    try {
-      process.kill(pid, name);
-    } catch {
-      // It has ended by itself.
-    }
   }
 }

@@ -7,7 +7,7 @@ import { kubeconfig } from "./pki";
 const CONTROLLERS = [
   ...["deployment", "replicaset", "statefulset", "daemonset", "job", "cronjob", "ttl-after-finished", "disruption"],
   ...["serviceaccount", "serviceaccount-token", "clusterrole-aggregation", "namespace", "garbagecollector", "podgc"],
-  ...["persistentvolume-binder", "pvc-protection", "pv-protection", "taint-eviction-controller"],
+  ...["persistentvolume-binder", "pvc-protection", "pv-protection", "taint-eviction-controller", "resourcequota"],
 ];
 
 /** Talos enforces the baseline Pod Security Standard everywhere but in kube-system. kubeadm enforces nothing. */

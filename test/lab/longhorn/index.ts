@@ -53,6 +53,7 @@ export class Longhorn implements RunningAddon, Surroundings {
   private readonly trigger: () => void;
   private readonly provision: () => void;
   private readonly lost = new Set<Volume>();
+  private readonly attachedToEvict = new Set<Volume>();
   private readonly byClaim = new Map<string, Volume>();
   private alarm = Infinity;
   private reported = "";
@@ -166,6 +167,12 @@ export class Longhorn implements RunningAddon, Surroundings {
     return busy.length < Number(this.setting("concurrent-replica-rebuild-per-node-limit"));
   }
 
+  evictsFrom(node: string, volume: Volume): boolean {
+    const policy = this.setting("node-drain-policy");
+    if (!policy.startsWith("block-for-eviction") || !this.managers.isCordoned(node)) return false;
+    return policy === "block-for-eviction" || !this.managers.hasSafeReplica(volume, node);
+  }
+
   login({ name }: Volume, node: string, portal: string): string | undefined {
     const { system, spec } = this.lab.host(node);
     const hasTools =
@@ -208,14 +215,18 @@ export class Longhorn implements RunningAddon, Surroundings {
     for (const volume of volumes) {
       const pods = (users.get(volume.claim) ?? []).map(({ pod }) => pod);
       const demand = volume.pinnedTo ? [volume.pinnedTo] : pods.map(({ spec }) => spec!.nodeName!);
-      volume.step(demand);
+      // Only an engine can copy a replica, so Longhorn attaches an idle volume itself.
+      const isIdleEviction = demand.length === 0 && volume.evicted.length > 0;
+      if (isIdleEviction) this.attachedToEvict.add(volume);
+      else if (demand.length > 0 || volume.state === "detached") this.attachedToEvict.delete(volume);
+      volume.step(isIdleEviction ? this.schedulable().toSorted().slice(0, 1) : demand);
       this.judge(volume, byClient);
       resources.push(...volumeResources(volume, pods));
       const node = volume.node || demand[0];
-      if (node && !volume.pinnedTo) attachments.push(...csi.volumeAttachment(volume, node));
+      if (node && this.isClaimed(volume)) attachments.push(...csi.volumeAttachment(volume, node));
     }
     const managerPods = placed.filter(({ metadata }) => metadata.labels?.app === "longhorn-manager");
-    const claimed = volumes.filter(({ pinnedTo }) => !pinnedTo);
+    const claimed = volumes.filter((volume) => this.isClaimed(volume));
     for (const name of this.nodeNames) {
       const node = this.lab.nodes.get(name);
       if (!node) {
@@ -231,6 +242,11 @@ export class Longhorn implements RunningAddon, Surroundings {
     this.reportLater(resources);
     this.lab.containers.recheck();
     this.provision();
+  }
+
+  /** Whether Kubernetes knows of its attachment. */
+  private isClaimed(volume: Volume): boolean {
+    return !volume.pinnedTo && !this.attachedToEvict.has(volume);
   }
 
   private report(name: string, node: Node | undefined, managerPods: Pod[]): NodeReport {

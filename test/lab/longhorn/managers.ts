@@ -40,12 +40,17 @@ export class InstanceManagers {
     return this.lab.nodes.get(node)?.spec?.unschedulable ?? false;
   }
 
-  /** The volumes for whose sake a cordoned node's budget stays. */
-  holders(node: string, volumes: Volume[], policy: string): Volume[] {
+  /** Whether the volume has a healthy replica on another node, which a budget guards. */
+  hasSafeReplica(volume: Volume, node: string): boolean {
     const isRunning = (other: string) =>
       this.resources.get(`${NAMESPACE}/${managerName(other)}`)?.status?.currentState === "running";
     const isProtected = (other: string) =>
       other !== node && !this.isCordoned(other) && isRunning(other) && this.hasBudget(other);
+    return volume.replicas.some((replica) => isHealthy(replica) && isProtected(replica.node));
+  }
+
+  /** The volumes for whose sake a cordoned node's budget stays. */
+  holders(node: string, volumes: Volume[], policy: string): Volume[] {
     return volumes.filter((volume) => {
       const here = volume.replicas.filter((replica) => replica.node === node);
       if (volume.node === node) return true;
@@ -55,7 +60,7 @@ export class InstanceManagers {
         ({ healthyAt, failedAt, process }) =>
           (healthyAt || failedAt) && (process || policy !== "allow-if-replica-is-stopped"),
       );
-      return counted.length > 0 && !volume.replicas.some((replica) => isHealthy(replica) && isProtected(replica.node));
+      return counted.length > 0 && !this.hasSafeReplica(volume, node);
     });
   }
 

@@ -25,6 +25,8 @@ export interface Surroundings {
   /** Uncordoned nodes whose instance manager runs, the emptiest first. */
   schedulable(): string[];
   mayRebuildOn(node: string): boolean;
+  /** Whether the drain policy moves this volume's replica off the node. */
+  evictsFrom(node: string, volume: Volume): boolean;
   /** Gives the error, if the node's initiator fails. */
   login(volume: Volume, node: string, portal: string): string | undefined;
   logout(volume: Volume, node: string, portal: string): void;
@@ -46,6 +48,7 @@ export class Volume {
   pinnedTo?: string;
   hasData = false;
   private dueAt = 0;
+  private leaving?: Replica;
   /** The replicas that held the newest data when the last of them failed. */
   private salvageable: Replica[] = [];
 
@@ -66,6 +69,11 @@ export class Volume {
     if (this.isFaulted) return "faulted";
     if (!this.engine) return "unknown";
     return this.replicas.filter(isHealthy).length >= this.wanted ? "healthy" : "degraded";
+  }
+
+  /** The replicas that Longhorn is to move elsewhere. */
+  get evicted(): Replica[] {
+    return this.replicas.filter(({ node }) => this.world.evictsFrom(node, this));
   }
 
   addReplica(node: string): Replica {
@@ -193,7 +201,17 @@ export class Volume {
       this.heal(rebuilding);
       this.world.note("rebuilt", `a replica of ${this.name} is rebuilt`, rebuilding.node);
     }
-    if (this.robustness === "healthy") return void (this.replicas = this.replicas.filter(isHealthy));
+    if (this.robustness === "healthy") {
+      this.replicas = this.replicas.filter(isHealthy);
+      // An evicted replica goes only once its successor is whole.
+      if (this.leaving && this.replicas.length > this.wanted) {
+        this.replicas = this.replicas.filter((replica) => replica !== this.leaving);
+        this.world.note("evicted", `a replica of ${this.name} has moved`, this.leaving.node);
+        this.leaving = undefined;
+      }
+      this.leaving = this.evicted[0];
+      if (!this.leaving) return;
+    }
 
     const failed = this.replicas.filter(({ failedAt }) => failedAt);
     const reusable = failed.find(({ node }) => this.world.schedulable().includes(node));

@@ -32,7 +32,6 @@ export interface Sandbox {
   readonly node: string;
   /** New with each start, as a pod's address is. */
   readonly address: string;
-  readonly since: number;
   stage: "creating" | "blocked" | "running" | "ended";
   logs: string;
 }
@@ -40,6 +39,7 @@ export interface Sandbox {
 interface Entry extends Sandbox {
   readonly life: Lifetime;
   state: ContainerState;
+  lastState?: ContainerState;
   restarts: number;
   isReady: boolean;
   isStopping: boolean;
@@ -53,6 +53,8 @@ export const claimsOf = ({ metadata, spec }: Pod): string[] =>
   );
 
 export const hasFinished = ({ status }: Pod): boolean => status?.phase === "Succeeded" || status?.phase === "Failed";
+
+const FLAP_TIME = 1500;
 
 const pathOf = ({ metadata }: Pod) => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
@@ -106,6 +108,12 @@ export class Containers extends EventEmitter<{ start: [Sandbox]; stop: [Sandbox]
     return [...this.entries.values()].filter((entry) => entry.node === node && entry.stage === "running");
   }
 
+  /** The pods that could answer a request now, whatever their status still says. */
+  serving(): Pod[] {
+    const isServing = ({ stage, isReady, isStopping }: Entry) => stage === "running" && isReady && !isStopping;
+    return [...this.entries.values()].filter(isServing).map(({ pod }) => pod);
+  }
+
   get isBusy(): boolean {
     return [...this.entries.values()].some(({ stage }) => stage === "creating");
   }
@@ -137,7 +145,6 @@ export class Containers extends EventEmitter<{ start: [Sandbox]; stop: [Sandbox]
       node: pod.spec!.nodeName!,
       // On loopback, so that nothing which follows a pod's address can leave this computer.
       address: `127.1.${Math.floor(serial / 250) % 250}.${(serial % 250) + 1}`,
-      since: Date.now(),
       stage: "creating",
       logs: "",
       state: { waiting: { reason: "ContainerCreating" } },
@@ -183,12 +190,31 @@ export class Containers extends EventEmitter<{ start: [Sandbox]; stop: [Sandbox]
     this.emit("start", entry);
     if (behaviour === "crash-loop" || behaviour === "fail") return this.exit(entry, 1);
     if (behaviour === "complete") return this.exit(entry, 0);
+    if (behaviour === "flap") return this.flap(entry);
     await this.publish(entry, { running: { startedAt: timestamp() } });
     if (behaviour !== "execute") return;
     const { exitCode, log } = await runPodCommand(this.lab.host(entry.node).disk, pod as RunnablePod);
     entry.logs = log;
     const quotesLog = exitCode !== 0 && pod.spec!.containers[0]!.terminationMessagePolicy === "FallbackToLogsOnError";
     await this.exit(entry, exitCode, quotesLog ? log.slice(-2048) : undefined);
+  }
+
+  /** A crash loop as it really looks: Ready for a while after each restart. */
+  private async flap(entry: Entry): Promise<void> {
+    const crash = (startedAt: string) => {
+      entry.lastState = { terminated: { exitCode: 1, reason: "Error", startedAt, finishedAt: timestamp() } };
+    };
+    entry.restarts += 5;
+    crash(timestamp());
+    while (!entry.isStopping) {
+      const startedAt = timestamp();
+      await this.publish(entry, { running: { startedAt } });
+      await entry.life.sleep(FLAP_TIME);
+      if (entry.isStopping) return;
+      crash(startedAt);
+      await this.exit(entry, 1);
+      await entry.life.sleep(FLAP_TIME);
+    }
   }
 
   private exit(entry: Entry, exitCode: number, message?: string): Promise<void> {
@@ -238,10 +264,11 @@ export class Containers extends EventEmitter<{ start: [Sandbox]; stop: [Sandbox]
   private async publish(entry: Entry, state: ContainerState): Promise<void> {
     entry.state = state;
     entry.isReady = this.probe(entry);
-    const { pod, life, isReady, restarts } = entry;
+    const { pod, life, isReady, restarts, lastState } = entry;
     const hostIP = this.lab.host(entry.node).address;
     const status = podStatus(pod, {
       state,
+      lastState,
       isReady,
       restarts,
       hostIP,

@@ -23,6 +23,7 @@ export class Machine implements Host {
   /** Failed by a test, and not revived. */
   hasFailed = false;
   bootId = "";
+  stalled: NonNullable<Host["stalled"]> = [];
   system: BootedSystem;
   installs = 0;
   reboots = 0;
@@ -173,9 +174,11 @@ export class Machine implements Host {
     const span = this.beginSpan();
     this.announce("on", false);
     if (!this.joined) return;
-    if (this.etcdUrl && !faults.includes("etcd-stays-down"))
+    const staysDown = (part: "etcd" | "kubelet") =>
+      this.stalled.includes(part) || faults.includes(`${part}-stays-down`);
+    if (this.etcdUrl && !staysDown("etcd"))
       await span.background(() => Promise.race([this.lab.etcd.start(this.name), span.sleep(ETCD_PATIENCE)]));
-    if (faults.includes("kubelet-stays-down")) return this.kubelet.fallSilent(span);
+    if (staysDown("kubelet")) return this.kubelet.fallSilent(span);
     const started = span.background(() => this.kubelet.start(span));
     if (waitForKubelet) await started;
   }

@@ -4,10 +4,11 @@ import type { Pod } from "../context";
 export type ContainerState =
   | { waiting: { reason: string; message?: string } }
   | { running: { startedAt: string } }
-  | { terminated: { exitCode: number; reason: string; message?: string; finishedAt: string } };
+  | { terminated: { exitCode: number; reason: string; message?: string; startedAt?: string; finishedAt: string } };
 
 export interface PodFacts {
   state: ContainerState;
+  lastState?: ContainerState;
   isReady: boolean;
   restarts: number;
   hostIP: string;
@@ -25,7 +26,7 @@ function phaseOf({ state, restarts }: PodFacts): string {
 
 /** The status of a pod whose containers are all in one state. */
 export function podStatus(pod: Pod, facts: PodFacts): object {
-  const { state, isReady, restarts, hostIP, podIP } = facts;
+  const { state, lastState, isReady, restarts, hostIP, podIP } = facts;
   const condition = (type: string, holds: boolean) => {
     const status = holds ? "True" : "False";
     const before = pod.status?.conditions?.find((known) => known.type === type && known.status === status);
@@ -44,7 +45,8 @@ export function podStatus(pod: Pod, facts: PodFacts): object {
       condition("Ready", isReady),
     ],
     containerStatuses: pod.spec!.containers.map(({ name, image }) => {
-      return { name, image, imageID: "", ready: isReady, started: "running" in state, restartCount: restarts, state };
+      const started = "running" in state;
+      return { name, image, imageID: "", ready: isReady, started, restartCount: restarts, state, lastState };
     }),
   };
 }

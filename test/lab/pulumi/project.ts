@@ -11,7 +11,7 @@ import { declaredOutages, type Outages } from "../referee";
 import { suppliedProgram, suppliedPrograms } from "../supplied";
 import { cacheDirectory, DYNAMIC_PROVIDER, LANGUAGE_HOST, RESOURCE_PLUGINS } from "../tools";
 
-const CHECKOUT = resolve(__dirname, "../../..");
+const CHECKOUT = resolve(process.env.LAB_CHECKOUT ?? join(__dirname, "../../.."));
 const [PROJECT, STACK, MAIN] = ["paceline", "lab", "stacks/main.js"];
 const QUICK_START = join(__dirname, "quick-start.cjs");
 const SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d";
@@ -134,6 +134,7 @@ export class Project {
     return {
       ...(Object.fromEntries(inherited) as Record<string, string>),
       PWD: this.directory,
+      LAB_CHECKOUT: CHECKOUT,
       KUBECONFIG: join(directory, "kubeconfig"),
       KUBECACHEDIR: join(directory, "kube-cache"),
       TALOSCONFIG: join(directory, "no-talosconfig"),

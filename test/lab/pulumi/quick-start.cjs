@@ -3,7 +3,7 @@ const { existsSync, mkdirSync, renameSync } = process.getBuiltinModule("node:fs"
 const { join, resolve } = process.getBuiltinModule("node:path");
 const Module = process.getBuiltinModule("node:module");
 
-const CHECKOUT = resolve(__dirname, "../../..");
+const CHECKOUT = resolve(process.env.LAB_CHECKOUT ?? join(__dirname, "../../.."));
 // `npm ci` empties this, so nothing in it outlives the libraries that it was made from.
 const CACHE = join(CHECKOUT, "node_modules/.cache/paceline");
 /** ES modules of hundreds of files, with what Paceline takes from each. */

@@ -5,6 +5,7 @@ import { Server, ServerCredentials, type ServerWritableStream, status } from "@g
 import type protobuf from "protobufjs";
 import { configMethods } from "./config";
 import { etcdMethods } from "./etcd";
+import { downgradeMethods } from "./etcd-version";
 import { fileMethods } from "./files";
 import { kubeconfigMethods } from "./kubernetes-upgrade";
 import type { TalosNode } from "./node";
@@ -19,6 +20,7 @@ const METHODS = {
   ...fileMethods,
   ...resourceMethods,
   ...etcdMethods,
+  ...downgradeMethods,
   ...sequenceMethods,
   ...configMethods,
   ...kubeconfigMethods,

@@ -17,6 +17,8 @@ export class Bootloader {
   running: Slot;
   /** As Talos's BootedEntry resource has it. */
   bootedEntry = "";
+  /** The upgrade tag in META: set by an installer, and dropped when a boot finishes. */
+  isOnTrial = false;
   readonly efi?: EfiVariables;
   private grubDefault = "";
   private isFirstBootOfInstall = false;
@@ -86,6 +88,7 @@ export class Bootloader {
     this.setDefault(slot);
     this.isFirstBootOfInstall = true;
     within("failed to create boot entry", () => efi?.listBootEntries(image.version));
+    this.isOnTrial = true;
   }
 
   private addSlot(image: Image): Slot {

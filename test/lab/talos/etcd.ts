@@ -71,9 +71,10 @@ export async function validateEtcdForUpgrade(node: TalosNode, nodes: TalosNode[]
 export const etcdMethods: Methods = {
   "MachineService.EtcdStatus": {
     role: "os:reader",
-    async handle({ node }) {
+    async handle({ node, etcdVersion }) {
       const { header, version, ...numbers } = await memberStatus(node);
-      return { memberStatus: { ...numbers, memberId: header.member_id, protocolVersion: version } };
+      const versions = { protocolVersion: version, storageVersion: etcdVersion.reportedBy(node) };
+      return { memberStatus: { ...numbers, ...versions, memberId: header.member_id } };
     },
   },
 

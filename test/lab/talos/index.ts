@@ -5,6 +5,7 @@ import type { LabContext } from "../context";
 import type { Host, OperatingSystems, StartOperatingSystems } from "../host";
 import { reservePort } from "../ports";
 import { Apid } from "./apid";
+import { EtcdVersion } from "./etcd-version";
 import { TalosNode } from "./node";
 import { Authority } from "./pki";
 import { Registry } from "./registry";
@@ -28,9 +29,11 @@ export const startTalos = (async (hosts: Host[], directory: string, lab?: LabCon
   const port = await reservePort(...hosts.map(({ address }) => address));
   const authority = new Authority(join(directory, "talos-pki"));
   const registry = new Registry(hosts.map(({ spec }) => talosSpec.parse(spec)));
-  const nodes = hosts.map((host) => new TalosNode(host, registry, lab?.scenario.kubernetes ?? "v1.34.3"));
+  const nodes: TalosNode[] = [];
+  const etcdVersion = new EtcdVersion(nodes);
+  nodes.push(...hosts.map((host) => new TalosNode(host, registry, etcdVersion, lab?.scenario.kubernetes ?? "v1.34.3")));
   for (const node of nodes) {
-    const apid = new Apid(node, { nodes, lab }, port, authority);
+    const apid = new Apid(node, { nodes, etcdVersion, lab }, port, authority);
     node.onPower = () => apid.followPower();
   }
   lab?.power.on("wipe", ({ host }) => node(host.name).erase());

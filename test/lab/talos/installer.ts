@@ -1,4 +1,5 @@
 import semver from "semver";
+import { whyUnreadable } from "./config";
 import { within } from "./efi";
 import type { TalosNode } from "./node";
 import type { Image } from "./registry";
@@ -16,6 +17,8 @@ export async function runInstaller(node: TalosNode, image: Image, print: (line: 
         'error loading machine configuration: error decoding document: unknown keys found: "legacyOption"',
       );
     }
+    const unreadable = whyUnreadable(node.config, image.version);
+    if (unreadable) throw new Error(`error loading machine configuration: ${unreadable}`);
     stage = "unsupported";
     print("running pre-flight checks");
     print(`host Talos version: ${node.version}`);

@@ -3,7 +3,8 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BootedSystem, Host } from "../host";
 import { Bootloader } from "./bootloader";
-import { generateConfig } from "./config";
+import { generateConfig, whyUnreadable } from "./config";
+import type { EtcdVersion } from "./etcd-version";
 import { Feed } from "./feed";
 import { liftOwnCordon, untilReady } from "./kubernetes";
 import { KubernetesComponents } from "./kubernetes-upgrade";
@@ -16,6 +17,7 @@ type Stage = "booting" | "running" | "rebooting" | "upgrading";
 
 /** Lets the last replies and events out before the API stops. */
 export const SHUTDOWN_TIME = 100;
+const BOOT_TIMEOUT = 70 * 60_000;
 
 /** Follows the node, since a host that a test revives is not told afresh what it boots. */
 function bootedSystem(node: TalosNode): BootedSystem {
@@ -61,6 +63,7 @@ export class TalosNode {
   constructor(
     readonly host: Host,
     readonly registry: Registry,
+    private readonly etcdVersion: EtcdVersion,
     kubernetesVersion: string,
   ) {
     const { spec } = this;
@@ -79,6 +82,17 @@ export class TalosNode {
 
   get version(): string {
     return this.bootloader.running.version;
+  }
+
+  /** The services whose state the scenario gives, under the release that runs. */
+  get statedServices(): Record<string, string> {
+    const { services, servicesOn } = this.spec;
+    return { ...services, ...servicesOn[this.version] };
+  }
+
+  /** The boot sequence waits for every service, an extension's too. */
+  get awaitedServices(): string[] {
+    return Object.entries(this.statedServices).flatMap(([id, state]) => (state === "Waiting" ? id : []));
   }
 
   /** Aborts when this boot ends. */
@@ -171,6 +185,17 @@ export class TalosNode {
     this.kernelLog.items = [];
     this.log("Linux version 6.18.0-talos", "kern");
     this.setStage("booting");
+    const { host, version } = this;
+    if (whyUnreadable(this.savedConfig ?? this.config, version)) {
+      // With no config there are no certificates, and so no API.
+      host.stalled = ["boot", "etcd", "kubelet"];
+      return host.violation(`${host.name} booted ${version}, which cannot load its machine config`);
+    }
+    host.stalled = this.awaitedServices.length > 0 ? ["boot"] : [];
+    if (host.role === "controlplane" && host.joined && !this.etcdVersion.admit(this)) {
+      host.stalled.push("etcd");
+      host.violation(`${host.name} booted ${version}, whose etcd refuses data of 3.${this.etcdVersion.minor}`);
+    }
     this.power = new AbortController();
     setMaxListeners(0, this.thisBoot);
     void this.becomeReady(this.thisBoot);
@@ -189,6 +214,22 @@ export class TalosNode {
     await this.onPower();
     await liftOwnCordon(this.host, thisBoot);
     await untilReady(this.host, thisBoot);
-    if (!thisBoot.aborted && this.stage === "booting") this.setStage("running", true);
+    const began = Date.now();
+    const isBooting = () => !thisBoot.aborted && this.stage === "booting";
+    while (isBooting() && this.host.stalled?.includes("boot") && this.awaitedServices.length > 0) {
+      if (Date.now() - began >= (this.host.timing.bootTimeout ?? BOOT_TIMEOUT)) return this.giveUpBooting();
+      await sleep(50);
+    }
+    if (!isBooting()) return;
+    this.host.stalled = this.host.stalled?.filter((part) => part !== "boot");
+    this.bootloader.isOnTrial = false;
+    this.setStage("running", true);
+  }
+
+  private giveUpBooting(): Promise<void> {
+    this.log("[talos] error running phase startEverything in boot sequence: context deadline exceeded");
+    if (this.bootloader.isOnTrial) this.bootloader.revert();
+    this.bootloader.isOnTrial = false;
+    return this.restart("firmware");
   }
 }

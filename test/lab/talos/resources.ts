@@ -44,6 +44,14 @@ function nodename({ host }: TalosNode) {
   return { nodename: { spec, protoSpec: encode("NodenameSpec", spec) } };
 }
 
+/** Only the core services count towards `ready`, so a node can be ready while an extension holds up its boot. */
+function machineStatus({ stage, ready, host, awaitedServices }: TalosNode) {
+  const isHeld = stage === "booting" && host.stalled?.includes("boot");
+  const core = isHeld ? awaitedServices.filter((id) => !id.startsWith("ext-")) : [];
+  const unmetConditions = core.map((id) => ({ name: "services", reason: `${id} not running` }));
+  return one("machine", { stage, status: { ready: isHeld ? core.length === 0 : ready, unmetConditions } });
+}
+
 function etcdSpec(node: TalosNode, { lab }: Cluster) {
   if (node.host.role !== "controlplane") return undefined;
   const quota = (node.spec.etcdQuota ?? lab?.scenario.etcd.quotaBytes)?.toString();
@@ -66,7 +74,7 @@ const KINDS: Kind[] = [
     namespace: "runtime",
     type: "MachineStatuses.runtime.talos.dev",
     aliases: ["machinestatus"],
-    list: ({ stage, ready }) => one("machine", { stage, status: { ready, unmetConditions: [] } }),
+    list: machineStatus,
   },
   {
     namespace: "runtime",

@@ -24,8 +24,13 @@ export const talosSpec = z.object({
   secureBoot: z.boolean().default(false),
   firmware: z.enum(["uefi", "bios"]).default("uefi"),
   platform: z.string().default("metal"),
-  /** By service ID: `unhealthy`, `unchecked` (running with no health check), or a state such as `Waiting`. */
+  /**
+   * By service ID: `unhealthy`, `unchecked` (running with no health check), or a state. One that is `Waiting` when the
+   * node boots keeps the boot from finishing. After `timing.bootTimeout` the node undoes a new install, and reboots.
+   */
   services: z.record(z.string(), z.string()).default({}),
+  /** The same, by release, for what goes wrong under one release only. */
+  servicesOn: z.record(z.string(), z.record(z.string(), z.string())).default({}),
   kubeletVersion: version.optional(),
   discovery: z.boolean().default(true),
   /** The `quota-backend-bytes` that the node reports. By default that of the scenario's real etcd. */

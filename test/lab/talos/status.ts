@@ -15,7 +15,7 @@ async function services(node: TalosNode): Promise<Record<string, string>> {
     dashboard: "unchecked",
     ...controlPlane,
     ...(node.bootloader.running.extensions.includes("iscsi-tools") && { "ext-iscsid": "unchecked" }),
-    ...node.spec.services,
+    ...node.statedServices,
   };
 }
 

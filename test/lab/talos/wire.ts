@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
 import type { LabContext } from "../context";
+import type { EtcdVersion } from "./etcd-version";
 import type { TalosNode } from "./node";
 
 export const schema = protobuf.loadSync(join(__dirname, "api.proto")).resolveAll();
@@ -25,6 +26,7 @@ export const TALOS_ROLES = ["os:reader", "os:operator", "os:admin"] as const;
 
 export interface Cluster {
   nodes: TalosNode[];
+  etcdVersion: EtcdVersion;
   /** Absent where the hosts are stand-ins, with no Kubernetes. */
   lab?: LabContext;
 }
