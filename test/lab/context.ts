@@ -17,6 +17,8 @@ export type Pod = Stored<V1Pod>;
 export type Node = Stored<V1Node>;
 export type Budget = Stored<V1PodDisruptionBudget>;
 
+export type CallListener = (call: string, side: "before" | "after") => Promise<void> | void;
+
 export interface PowerEvent {
   host: Machine;
   /** False when a test did it, by failing or wiping the node. */
@@ -49,6 +51,8 @@ export interface LabContext {
   power: EventEmitter<{ on: [PowerEvent]; off: [PowerEvent]; wipe: [PowerEvent] }>;
   containers: Containers;
   referee: Referee;
+  /** Hears each call of a client to Kubernetes or to a node, which waits for it. */
+  atCall?: CallListener;
   /** Variables for the commands that run in the lab. */
   env: Record<string, string>;
   /** What `{{KEY}}` becomes in the scenario's `files` and `config`. */

@@ -109,7 +109,7 @@ async function assemble(base: Pick<LabContext, "scenario" | "bin" | "directory" 
     watch,
     timing: scenario.timing,
     etcd: new Etcd(base),
-    api: new Front(kube.url, pki, life),
+    api: new Front(kube.url, pki, life, (call, side) => context.atCall?.(call, side)),
     nodes: watch("/api/v1/nodes"),
     pods: watch("/api/v1/pods"),
     budgets: watch("/apis/policy/v1/poddisruptionbudgets"),

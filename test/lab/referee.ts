@@ -94,6 +94,7 @@ export class Referee {
   /** Judges a power-off that a client caused, while the node still runs. */
   async beforePowerOff(host: Machine): Promise<void> {
     if (!host.joined) return;
+    this.note("reboot", `${host.name} was taken down`, host.name);
     const [node, losesQuorum] = await Promise.all([
       this.lab.kube.call<Node>("GET", `/api/v1/nodes/${host.name}`, undefined, { timeout: 2000 }),
       this.lab.etcd.isNeededForQuorum(host.name),

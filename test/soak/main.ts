@@ -1,9 +1,14 @@
-// npm run soak -- [SEED...] [--count N] [--without GATE]
+// npm run soak -- [SEED...] [--count N] [--without GATE] [--random]
 import { parseArgs } from "node:util";
+import { randomSoak } from "./random";
 import { soak } from "./soak";
 
 const { values, positionals } = parseArgs({
-  options: { count: { type: "string", default: "100" }, without: { type: "string", multiple: true } },
+  options: {
+    count: { type: "string", default: "100" },
+    without: { type: "string", multiple: true },
+    random: { type: "boolean" },
+  },
   allowPositionals: true,
 });
 const seeds = positionals.length > 0 ? positionals.map(Number) : [...Array(Number(values.count)).keys()];
@@ -12,16 +17,18 @@ if (!seeds.every(Number.isInteger)) throw new Error("A seed is a whole number.")
 process.env.LAB_QUICK_START = "yes";
 
 async function main(): Promise<void> {
-  let [failed, last] = [0, performance.now()];
-  for await (const { seed, summary, failure } of soak(seeds, values.without)) {
+  let [passed, failed, last] = [0, 0, performance.now()];
+  const outcomes = values.random ? randomSoak(seeds) : soak(seeds, values.without);
+  for await (const { seed, summary, failure } of outcomes) {
     console.log(
       `${failure ? "FAIL" : "ok  "} ${seed}: ${summary} (${Math.round((performance.now() - last) / 1000)} s)`,
     );
     if (failure) console.log(failure);
-    failed += Number(!!failure);
+    if (failure) failed++;
+    else passed++;
     last = performance.now();
   }
-  console.log(`${seeds.length - failed} passed, ${failed} failed`);
+  console.log(`${passed} passed, ${failed} failed`);
   process.exitCode = Number(failed > 0);
 }
 

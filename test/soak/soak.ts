@@ -1,12 +1,12 @@
 // Runs seeded scenarios one after another. They share a lab, and so a journal and a stack, until one fails.
 import assert from "node:assert/strict";
-import { mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { holdsLease, ON_WORKERS_ONLY, runs } from "../drive";
+import { ON_WORKERS_ONLY, runs } from "../drive";
 import { type Lab, startLab } from "../lab";
 import { budget, deployment, nodes } from "../lab/manifests";
 import { lacksMonitoring } from "../lab/services/monitoring";
+import { saveEvidence } from "./evidence";
 import { faults } from "./faults";
+import { requireNothingLeft } from "./leftovers";
 import { Trial } from "./trial";
 
 const PROGRAM = `
@@ -41,7 +41,7 @@ export const faultOf = (seed: number): string => FAULTS[seed % FAULTS.length];
 export const seedFor = (fault: string): number => FAULTS.indexOf(fault);
 
 export interface Outcome {
-  seed: number;
+  seed: number | string;
   summary: string;
   failure?: string;
 }
@@ -57,7 +57,8 @@ export async function* soak(seeds: number[], gatesOff: string[] = []): AsyncGene
       const trial = new Trial(lab, seed, { timeouts: TIMEOUTS, fences: FENCES, monitoring, gates });
       const since = lab.history().length;
       const failure = await endure(trial).catch(
-        (error: Error) => `${error.message}\nSee ${saveEvidence(trial, since)}`,
+        (error: Error) =>
+          `${error.message}\nSee ${saveEvidence(String(seed), trial.lab.history().slice(since), trial.outputs)}`,
       );
       yield { seed, summary: [faultOf(seed), trial.nodes.join(" and "), ...trial.notes].join(", "), failure };
       if (!failure) continue;
@@ -94,22 +95,6 @@ async function endure(trial: Trial): Promise<undefined> {
   return undefined;
 }
 
-async function requireNothingLeft(lab: Lab): Promise<void> {
-  assert(!(await holdsLease(lab)), "the Lease is still held");
-  const { body: writer } = await lab.kube("GET", "/apis/apps/v1/namespaces/default/deployments/writer");
-  assert.equal(writer.spec.replicas, 1, "the writer is still fenced");
-  assert.doesNotMatch(JSON.stringify(writer.metadata.labels ?? {}), /paceline|fluxcd/, "the fence's labels are left");
-  assert.deepEqual((await lab.addons.monitoring?.alertmanager.silences()) ?? [], [], "our silences are left");
-  for (const plural of ["pods", "persistentvolumeclaims"]) {
-    const { body } = await lab.kube("GET", `/api/v1/${plural}?labelSelector=app.kubernetes.io/managed-by=paceline`);
-    assert.deepEqual(
-      body.items.map(({ metadata }) => metadata.name),
-      [],
-      `our ${plural} are left`,
-    );
-  }
-}
-
 function requireWholeRecord({ lab, nodes: rolled, version }: Trial): void {
   const attempts = runs(lab).flatMap((run) => run.nodes);
   assert.deepEqual(
@@ -124,17 +109,4 @@ function requireWholeRecord({ lab, nodes: rolled, version }: Trial): void {
     const earlier = attempts.find((attempt) => attempt.node === node && attempt.run === last.resumes);
     assert.deepEqual(earlier?.before.fingerprints, last.before.fingerprints, `the interrupted attempt on ${node}`);
   }
-}
-
-/** Real processes do not repeat their timing, so a seed alone may not bring a failure back. */
-function saveEvidence({ lab, seed, outputs }: Trial, since: number): string {
-  const folder = join(".paceline", "soak", String(seed));
-  mkdirSync(folder, { recursive: true });
-  const history = lab
-    .history()
-    .slice(since)
-    .map(({ time, kind, node = "", text }) => `${time} ${kind} ${node} ${text}`);
-  writeFileSync(join(folder, "history.log"), history.join("\n"));
-  writeFileSync(join(folder, "pulumi.log"), outputs.join("\n"));
-  return folder;
 }

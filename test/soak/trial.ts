@@ -1,11 +1,11 @@
 // One soak scenario: what its seed decides, and the means by which a fault acts on the roll.
-import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { reaches, UP } from "../drive";
 import type { Lab, RunningCommand, RunResult } from "../lab";
 import { withDescendants } from "../lab/services/crash";
+import { Dice } from "./dice";
 
 export const STEPS = ["Preflight", "Drain", "Migrate", "Upgrade", "Return", "Recover"];
 
@@ -20,7 +20,7 @@ const PAIRS = [
 // All of one iSCSI parser, so that the roll itself is never blocked.
 const VERSIONS = ["v1.13.7", "v1.13.6", "v1.13.5"];
 
-export class Trial {
+export class Trial extends Dice {
   nodes: string[];
   version: string;
   /** What happened, for the log. */
@@ -30,24 +30,15 @@ export class Trial {
   readonly installsAllowed: Record<string, number> = {};
   config: Record<string, unknown>;
   env: Record<string, string> = {};
-  private draws = 0;
 
   constructor(
     readonly lab: Lab,
-    readonly seed: number,
+    seed: number,
     private readonly base: Record<string, unknown>,
   ) {
+    super(seed);
     this.aimAt(this.pick(PAIRS));
     lab.context.timing.rebuild = this.pick([300, 300, 2500]);
-  }
-
-  /** The same seed gives the same draws. */
-  draw(below: number): number {
-    return createHash("sha256").update(`${this.seed} ${this.draws++}`).digest().readUInt32BE() % below;
-  }
-
-  pick<Item>(items: Item[]): Item {
-    return items[this.draw(items.length)];
   }
 
   aimAt(nodes: string[]): void {

@@ -6,6 +6,7 @@ import { createServer as createListener, type Server } from "node:net";
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import type { z } from "zod";
+import type { CallListener } from "../context";
 import type { Lifetime } from "../lifetime";
 import { listen, reservePort } from "../ports";
 import { apiFault } from "../scenario";
@@ -40,6 +41,7 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
     private readonly upstream: string,
     pki: Pki,
     private readonly life: Lifetime,
+    private readonly atCall: CallListener,
   ) {
     super();
     const ca = pki.ca.cert;
@@ -48,7 +50,7 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
       plain: new Agent({ keepAlive: true, ca }),
     };
     const tls = { ca, cert: pki.server.cert, key: pki.server.key, requestCert: true, rejectUnauthorized: false };
-    const https = createServer({ ...tls, keepAliveTimeout: 0 }, (call, response) => this.serve(call, response));
+    const https = createServer({ ...tls, keepAliveTimeout: 0 }, (call, response) => void this.serve(call, response));
     https.on("upgrade", (call, socket, head) => this.tunnel(call, socket, head));
     // Not the HTTPS server itself, whose `close` can throw on a connection that was cut in mid-request.
     this.server = createListener({ noDelay: true }, (socket) => {
@@ -99,7 +101,10 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
     for (const socket of this.sockets) socket.destroy();
   }
 
-  private serve(incoming: IncomingMessage, response: ServerResponse): void {
+  private async serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const line = `${incoming.method} ${incoming.url}`;
+    await this.atCall(line, "before");
+    if (incoming.destroyed) return;
     const call = this.note(incoming);
     const fault = this.takeFault(call);
     if (fault?.kind === "vanish") this.vanish(fault.for);
@@ -108,12 +113,14 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
     if (fault && fault.kind !== "lose-reply") return refuse(response, fault.kind);
 
     const forwarded = this.forward(incoming).on("error", () => response.destroy());
-    forwarded.on("response", (answer) => {
+    forwarded.on("response", async (answer) => {
       call.status = answer.statusCode;
       this.emit("answer", call);
+      answer.on("error", () => response.destroy());
+      await this.atCall(line, "after");
       if (fault || response.destroyed) return void [answer, response].forEach((stream) => stream.destroy());
       response.writeHead(answer.statusCode!, answer.headers).flushHeaders();
-      answer.on("error", () => response.destroy()).pipe(response);
+      answer.pipe(response);
       response.on("close", () => answer.destroy());
     });
     incoming.on("error", () => forwarded.destroy()).pipe(forwarded);

@@ -65,21 +65,25 @@ export class Sshd {
     client.on("session", (accept, reject) => {
       if (sessions === MAX_SESSIONS) return reject();
       sessions++;
-      accept().once("exec", (start, _, { command }) => this.execute(start(), command, () => sessions--));
+      accept().once("exec", (start, _, { command }) => void this.execute(start(), command, () => sessions--));
     });
   }
 
-  private execute(channel, command: string, onEnd: () => void): void {
+  private async execute(channel, command: string, onEnd: () => void): Promise<void> {
+    channel.on("error", () => undefined);
+    await this.node.lab?.atCall?.(command, "before");
+    if (!this.listener) return;
     this.node.writeLiveFiles();
     const shell = startShell(this.node, command);
     const [stdin, stdout, stderr] = [shell.stdin!, shell.stdout!, shell.stderr!];
-    for (const stream of [channel, channel.stderr, stdin]) stream.on("error", () => undefined);
+    for (const stream of [channel.stderr, stdin]) stream.on("error", () => undefined);
     channel.pipe(stdin);
     stdout.pipe(channel, { end: false });
     stderr.pipe(channel.stderr, { end: false });
     // With no terminal there is no SIGHUP: a command only finds its pipes closed.
     channel.on("close", () => [stdin, stdout, stderr].forEach((pipe) => pipe.destroy()));
-    shell.on("close", (code) => {
+    shell.on("close", async (code) => {
+      await this.node.lab?.atCall?.(command, "after");
       onEnd();
       channel.exit(code ?? 255);
       channel.end();

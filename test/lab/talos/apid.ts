@@ -122,6 +122,7 @@ export class Apid {
   private async forward(stream: Stream, procedure: Procedure, target: string, send: (message: object) => void) {
     if (this.self.hasFault("api-hangs")) return void (await once(stream, "cancelled"));
     if (this.self.hasFault("api-unavailable")) throw new StatusError(status.UNAVAILABLE, "connection reset by peer");
+    await this.cluster.lab?.atCall?.(procedure.name, "before");
     const node = this.reach(target);
     const roles: string[] = [stream.getAuthContext().sslPeerCertificate?.subject.O ?? []].flat();
     const enough = TALOS_ROLES.slice(
@@ -145,6 +146,7 @@ export class Apid {
         send: (message: object) => void (losesReply || signal.aborted || send(message)),
       };
       const reply = await Promise.race([once(signal, "abort"), procedure.handle(call, stream.request as never)]);
+      if (!signal.aborted) await this.cluster.lab?.atCall?.(procedure.name, "after");
       if (losesReply || signal.aborted) throw new StatusError(status.UNAVAILABLE, "error reading from server: EOF");
       if (!procedure.type.responseStream) send(reply ?? {});
     } finally {
