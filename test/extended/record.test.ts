@@ -44,7 +44,7 @@ afterEach(async () => {
 afterAll(() => lab?.stop());
 
 test("with the journal pruned, the outputs keep the run, and a rollback writes it back", async () => {
-  lab.setConfig({ version: "v1.13.9", nodes: ["w-1"] });
+  lab.setConfig({ version: "v1.13.8", nodes: ["w-1"] });
   await rolls(lab);
   await lab.kube("DELETE", JOURNAL);
 

@@ -147,7 +147,7 @@ function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): 
 
   const holders = nodesOf(view.replicas);
   if (settings["node-drain-policy"] !== "block-for-eviction" || !holders.has(node)) return undefined;
-  if (hasFreeHost(view, node, storage, turn)) {
+  if (hasPlaceToMove(view, node, storage, turn)) {
     // Copying a node's data is not the drain's own slowness.
     const isMoving = isCordoned(node, storage) && !turn.survey && isNodeUp(storage, node);
     return isMoving
@@ -158,7 +158,11 @@ function judgeHangingDrain(view: VolumeView, { node, storage, turn }: Removal): 
   return { verdict: "block", found, fix: "Set that policy to block-if-contains-last-replica, or add a node." };
 }
 
-function hasFreeHost(view: VolumeView, node: string, storage: Storage, turn: Turn): boolean {
+function hasPlaceToMove(view: VolumeView, node: string, storage: Storage, turn: Turn): boolean {
+  // Once the move has begun, the new replica has taken the place that was free.
+  const others = view.replicas.filter(({ spec }) => spec.nodeID && spec.nodeID !== node && !spec.failedAt);
+  const hasSuccessor = others.length >= view.volume.spec.numberOfReplicas || !others.every(isHealthyReplica);
+  if (hasSuccessor && isCordoned(node, storage)) return true;
   const holders = nodesOf(view.replicas);
   return possibleHosts(view, storage, turn).some(
     (host) => host !== node && (mayShareNode(view, storage) || !holders.has(host)),
@@ -168,7 +172,7 @@ function hasFreeHost(view: VolumeView, node: string, storage: Storage, turn: Tur
 /** Under either eviction policy Longhorn copies a volume's last replica off a cordoned node, with no outage. */
 function isMovedOnCordon(view: VolumeView, node: string, storage: Storage, turn: Turn): boolean {
   const evicts = storage.settings["node-drain-policy"].startsWith("block-for-eviction");
-  return evicts && view.volume.spec.dataLocality !== "strict-local" && hasFreeHost(view, node, storage, turn);
+  return evicts && view.volume.spec.dataLocality !== "strict-local" && hasPlaceToMove(view, node, storage, turn);
 }
 
 function isCordoned(node: string, { kubeNodes }: Storage): boolean {
