@@ -1,6 +1,6 @@
 // The last look before a disruption. It counts only if it was made in one go, on lists read afresh, under the Lease.
 import { Unreachable } from "../../cluster/errors";
-import { isReady, nodes } from "../../cluster/kube/kinds";
+import { isReady, nameOf, nodes } from "../../cluster/kube/kinds";
 import { formatDuration, listSome } from "../../cluster/values";
 import type { Gate, Turn } from "../../gates/gate";
 import { askEach, Look } from "../../gates/look";
@@ -69,7 +69,11 @@ export function aloneAnd(run: Run, attempt: Attempt, more: Demands = {}): Demand
     ...more,
     first: async (look) => (await otherNodesOut(attempt, look)) ?? more.first?.(look),
     async last(look) {
-      const awaited = await Promise.all([otherNodesOut(attempt, look), silentNodes(run, attempt), more.last?.(look)]);
+      const awaited = await Promise.all([
+        otherNodesOut(attempt, look),
+        silentNodes(run, attempt, look),
+        more.last?.(look),
+      ]);
       return awaited.find(Boolean);
     },
   };
@@ -101,10 +105,15 @@ async function otherNodesOut(attempt: Attempt, look: Look): Promise<string | und
   return out.length === 0 ? undefined : `other nodes to be in service: ${listSome(out)}`;
 }
 
-/** Kubernetes goes on calling a dead node Ready for most of a minute, so each is asked directly. */
-async function silentNodes({ cluster }: Run, attempt: Attempt): Promise<string | undefined> {
+/** Kubernetes goes on calling a node Ready for most of a minute after it has died or restarted, so each is asked. */
+async function silentNodes({ cluster }: Run, attempt: Attempt, look: Look): Promise<string | undefined> {
   const others = bystanders(cluster, attempt.turn("pre").policy, [attempt.work]).map(({ node }) => node);
   const answers = await askEach(others, async (node) => cluster.machine(node).bootId());
   const silent = others.filter((node) => answers.get(node) instanceof Unreachable);
-  return silent.length === 0 ? undefined : `other nodes to answer: ${listSome(silent)}`;
+  if (silent.length > 0) return `other nodes to answer: ${listSome(silent)}`;
+  const booting = (await look.list(nodes)).filter(({ metadata, status }) => {
+    const bootId = answers.get(metadata.name);
+    return typeof bootId === "string" && bootId !== status.nodeInfo.bootID;
+  });
+  return booting.length === 0 ? undefined : `other nodes to finish booting: ${listSome(booting.map(nameOf))}`;
 }

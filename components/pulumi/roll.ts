@@ -63,14 +63,14 @@ export async function roll(job: RollJob): Promise<RollResult> {
   if (plan.namesake && plan.isDue) await warnOfNamesake(plan.namesake, identity.stackId, parent);
   if (blockers.length > 0) {
     await pulumi.log.error(`${blockers.length} blocker(s). Nothing was changed.`);
-    return { status: "failed", runs: withOthers(plan.history), blockers };
+    return { status: "failed", runs: withOthers(await runsByNow(job)), blockers };
   }
 
   await declareFootprint(name, settings, { parent, kube: job.cluster.kube });
   const sequence = new Sequence(name, provider);
   const finish = await runSteps(job, sequence, identity.stackId, rowOf);
   if (pulumi.runtime.isDryRun() && plan.isDue) return { status: "succeeded", blockers };
-  if (!plan.isDue) return { status: "succeeded", runs: withOthers(plan.history), blockers };
+  if (!plan.isDue) return { status: "succeeded", runs: withOthers(await runsByNow(job)), blockers };
   const runs = await runsAfter(job, finish);
   for (const { node, status, evidence } of runs.findLast(({ number }) => number === sequence.runNumber)?.nodes ?? []) {
     if (evidence) await pulumi.log.info(evidence.conclusion, rowOf(node));
@@ -216,6 +216,12 @@ function hooksOf({ hooks }: Settings): Partial<Record<keyof Settings["hooks"], S
   return Object.fromEntries(
     Object.entries(hooks).flatMap(([name, command]) => (command ? [[name, { name, command }]] : [])),
   );
+}
+
+/** For an update that made no run. It may have been cancelled in its survey, and a later one have ended since. */
+async function runsByNow({ cluster, plan }: RollJob): Promise<RunRecord[]> {
+  if (pulumi.runtime.isDryRun()) return plan.history;
+  return mergeRuns(await readJournal(cluster.kube, plan.cluster).catch(() => []), plan.history);
 }
 
 /** Even a run that could not write to the journal reads it, since a later run may have taken over. */
