@@ -9,6 +9,7 @@ export default defineConfig({
     maxWorkers: "100%",
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], ...inOneProcess } },
+      { test: { name: "memory", include: ["test/memory/**/*.test.ts"], isolate: false, testTimeout: 300_000 } },
       { test: { name: "lab", include: ["test/rolls/**/*.test.ts"], ...withLab } },
       { test: { name: "extended", include: ["test/extended/**/*.test.ts"], ...withLab } },
       { test: { name: "long", include: ["test/long/**/*.test.ts"], ...withLab } },

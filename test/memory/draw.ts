@@ -23,6 +23,8 @@ const mostly = <Value>(value: fc.Arbitrary<Value>) =>
 
 /** A place in the cluster's list of nodes, counted from its end. It becomes a name once the cluster is known. */
 const node = oneOf("0", "1", "2", "3", "4");
+/** Mostly the first node of the roll, since pods elsewhere are only bystanders. */
+const home = fc.oneof(constant("first"), constant("first"), node);
 const seconds = oneOf(1, 4, 10, 30, 60, 200);
 
 const workload = record<Omit<WorkloadSpec, "name">>({
@@ -36,7 +38,7 @@ const workload = record<Omit<WorkloadSpec, "name">>({
     ),
   ),
   tolerates: sometimes(4, oneOf("taints", "everything")),
-  prefers: sometimes(2, node),
+  prefers: mostly(home),
   requires: sometimes(12, node),
   onePerNode: flag(5),
   priority: sometimes(4, oneOf(10, 1000)),
@@ -65,7 +67,7 @@ const cluster = record({
   flaws: record(Object.fromEntries(RELEASES.map((release) => [release, flaw]))),
   bootSeconds: sometimes(3, oneOf(8, 20)),
   failoverSeconds: sometimes(2, oneOf(3, 30, 50)),
-  velero: flag(5),
+  velero: sometimes(10, home),
   storage: flag(4),
 });
 
@@ -126,33 +128,53 @@ const fault = fc.oneof(
 const parts = record({
   cluster,
   // A roll of every node is as likely to go wrong at its first two, and costs far more.
-  nodes: fc.option(fc.tuple(node, sometimes(3, node)), { nil: undefined, freq: 20 }),
+  nodes: fc.tuple(node, sometimes(4, node)),
+  everyNode: flag(30),
   acceptsControlPlaneOutage: mostly(constant(true)),
   wishes,
   faults: listOf(3, mostly(fault)),
   delays: fc.array(fc.nat(40), { maxLength: 7 }),
 });
 
-export const scenarios: fc.Arbitrary<Scenario> = fc.noBias(parts).map((drawn) => {
+export const scenarios: fc.Arbitrary<Scenario> = fc.noBias(parts).map(({ everyNode, ...drawn }) => {
   const names = nodeNames(drawn.cluster).reverse();
-  const nameOf = (place?: string): string | undefined => place && names[Number(place) % names.length];
+  const nameOf = (place?: string): string | undefined =>
+    place && names[Number(place === "first" ? drawn.nodes[0] : place) % names.length];
   const namesOf = (places: (string | undefined)[]) => [...new Set(places.flatMap((place) => nameOf(place) ?? []))];
   const workloads = drawn.cluster.workloads.map(({ prefers, requires, ...spec }, index): WorkloadSpec => {
     const scales = spec.kind === "Deployment" || spec.kind === "StatefulSet";
-    const placed = { name: WORKLOADS[index]!, ...spec, prefers: nameOf(prefers), requires: nameOf(requires) };
+    const hasOutage = spec.kind === "Pod" || (scales && (spec.budget || spec.tolerates === "everything"));
+    const declared = hasOutage ? spec.declared : undefined;
+    const placed = { name: WORKLOADS[index]!, ...spec, declared, prefers: nameOf(prefers), requires: nameOf(requires) };
     return scales ? placed : { ...placed, replicas: 1, budget: undefined, fenced: undefined };
   });
-  const staleDefault = drawn.cluster.staged ? undefined : drawn.cluster.staleDefault;
-  // GRUB does not say what it will boot, so nothing can tell that someone has staged an image.
-  const staged = drawn.cluster.grub ? undefined : drawn.cluster.staged;
-  const spec: ClusterSpec = {
+  const { tainted, staged, staleDefault, grub, velero } = drawn.cluster;
+  const cluster: ClusterSpec = {
     ...drawn.cluster,
-    tainted: namesOf(drawn.cluster.tainted),
     workloads,
-    staleDefault,
-    staged,
+    tainted: namesOf(tainted),
+    velero: nameOf(drawn.faults.some(({ kind }) => kind === "backup runs") ? "first" : velero),
+    staleDefault: staged ? undefined : staleDefault,
+    // GRUB does not say what it will boot, so nothing can tell that someone has staged an image.
+    staged: grub ? undefined : staged,
   };
-  const faults = drawn.faults.map((each) => ("node" in each ? { ...each, node: nameOf(each.node) } : each));
+  const scenario = { ...drawn, cluster, nodes: everyNode ? undefined : namesOf(drawn.nodes) };
+  const faults = drawn.faults.map((fault) => ({
+    ...fault,
+    node: "node" in fault ? nameOf(fault.node) : undefined,
+    at: { ...fault.at, from: reachable(fault.at.from, scenario) },
+  }));
   // As JSON, which drops all that is absent.
-  return JSON.parse(JSON.stringify({ ...drawn, cluster: spec, nodes: drawn.nodes && namesOf(drawn.nodes), faults }));
+  return JSON.parse(JSON.stringify({ ...scenario, faults }));
 });
+
+/** A fault aimed at a call that this scenario never makes would be wasted. */
+function reachable(landmark: Aim["from"], { cluster, wishes }: Scenario): Aim["from"] {
+  const does = (operation: string): boolean => wishes.some((wish) => wish.operation === operation);
+  if (wishes.every(({ operation }) => operation === "defrag"))
+    return CHANGES.includes(landmark as CallKind) ? "defragment" : landmark;
+  if (landmark === "defragment" && !does("defrag")) return "write lease";
+  if (landmark === "scale" && !cluster.workloads?.some(({ fenced }) => fenced)) return "cordon";
+  if (landmark === "trial volume" && !cluster.storage) return "uncordon";
+  return ["install", "pull", "snapshot"].includes(landmark) && !does("upgrade") ? "cordon" : landmark;
+}

@@ -44,15 +44,14 @@ async function main(): Promise<void> {
     totals.succeeded += updates.filter(({ status }) => status === "succeeded").length;
     totals.faults += struck.length;
     totals.calls += calls;
-    const [first] = violations;
-    if (first) {
-      totals.failed++;
-      console.log(`seed ${seed}: ${first.rule}: ${first.text.replace(/\n.*/s, "")}`);
-      if (options.shrink && !broken.has(first.rule)) {
-        const smallest = await shrink(product, seed, first.rule);
+    totals.failed += Number(violations.length > 0);
+    for (const [rule, text] of new Map(violations.toReversed().map(({ rule, text }) => [rule, text]))) {
+      console.log(`seed ${seed}: ${rule}: ${text.replace(/\n.*/s, "")}`);
+      if (options.shrink && !broken.has(rule)) {
+        const smallest = await shrink(product, seed, rule);
         console.log([`shrunk to ${JSON.stringify(smallest)}`, ...(await play(product, smallest)).log, ""].join("\n"));
       }
-      broken.set(first.rule, [...(broken.get(first.rule) ?? []), seed]);
+      broken.set(rule, [...(broken.get(rule) ?? []), seed]);
     }
     if (totals.runs % PROGRESS_EVERY === 0 && totals.runs < options.runs) summarise();
   }

@@ -40,10 +40,7 @@ export class Network {
       return call.heldFor;
     };
     const answer: Answer = (deliver) => by.after(cross("after"), () => deliver(call.isAnswerLost ?? false));
-    const arrive = (): void => {
-      if (!["read", "ask", "read lease", "write lease"].includes(call.kind)) world.note(`${by.name}: ${call.text}`);
-      serve(call, answer);
-    };
+    const arrive = (): void => serve(call, answer);
     world.clock.after(1 + world.delay(), () => {
       const heldFor = cross("before");
       if (heldFor > 0) world.clock.after(heldFor, arrive);

@@ -10,7 +10,16 @@ import type { Fault, Scenario, Wish } from "./scenario";
 
 interface Run {
   startedAt: string;
-  nodes: { node: string; startedAt: string }[];
+  finishedAt?: string;
+  nodes: { startedAt: string }[];
+}
+
+const runsIn = (outputs: Record<string, unknown>): Run[] => (outputs.runs ?? []) as Run[];
+
+/** A run that was rebuilt from its attempts is known by them. */
+function holds(runs: Run[], wanted: Run): boolean {
+  const times = ({ startedAt, nodes }: Run): string[] => [startedAt, ...nodes.map((node) => node.startedAt)];
+  return runs.flatMap(times).some((time) => times(wanted).includes(time));
 }
 
 export interface Update {
@@ -44,6 +53,7 @@ export class Outcomes {
   expect(process: Process, isCalm: boolean): (outputs?: Record<string, unknown>) => Update {
     const { world, wish, struck } = this;
     const struckBefore = struck.length;
+    const runsAtStart = runsIn(process.stack.outputs);
     const obstacle = obstacleTo(wish, world, this.scenario, this.updates, struck);
     return (outputs) => {
       const { messages, stack, name } = process;
@@ -55,7 +65,7 @@ export class Outcomes {
       this.isWorthResuming = !wasUndisturbed;
 
       if (outputs) {
-        this.judgeRecord(process, (stack.outputs.runs ?? []) as Run[], outputs.runs as Run[]);
+        this.judgeRecord(process, runsAtStart, runsIn(stack.outputs), runsIn(outputs));
         stack.outputs = outputs;
       }
       if (update.status === "succeeded") this.judgeSuccess(process);
@@ -70,9 +80,13 @@ export class Outcomes {
     return others.some((other) => other && other !== process && (other.endedAt ?? Infinity) > process.startedAt);
   }
 
-  private judgeRecord({ name }: Process, before: Run[], after: Run[]): void {
-    const kept = new Set(after.map(({ startedAt }) => startedAt));
-    for (const { startedAt } of before.filter((run) => !kept.has(run.startedAt)))
+  private judgeRecord({ name, lastLookAt = 0 }: Process, atStart: Run[], before: Run[], after: Run[]): void {
+    const journal = this.world.store.list("configmaps").flatMap(({ data }) => Object.values(data));
+    // Pulumi lets a cancelled update overwrite the outputs of a later one. Only the journal can tell it of that run.
+    const couldKnow = (run: Run): boolean =>
+      holds(atStart, run) ||
+      (Date.parse(run.finishedAt ?? "") < lastLookAt && journal.some((entry) => entry.includes(run.startedAt)));
+    for (const { startedAt } of before.filter((run) => couldKnow(run) && !holds(after, run)))
       this.referee.harm("record", `${name} dropped the run that started at ${startedAt} from the stack's outputs`);
   }
 

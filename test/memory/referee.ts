@@ -18,13 +18,19 @@ export interface Violation {
   text: string;
 }
 
+/** When something became so, and the update that made it so, if one did. */
+interface Onset {
+  at: number;
+  by?: Process;
+}
+
 export class Referee implements Observer {
   readonly violations: Violation[] = [];
   /** For each update that has a maintenance window, when that closes. */
   readonly windowEnds = new Map<Process, number>();
   /** Each danger that holds now, and since when. */
-  private dangers = new Map<string, number>();
-  private readonly leaseLostAt = new Map<Process, number>();
+  private dangers = new Map<string, Onset>();
+  private readonly leaseLosses = new Map<Process, Onset>();
   private leaseHolder?: Process;
   private readonly stalls: { from: number; to: number }[] = [];
 
@@ -45,22 +51,22 @@ export class Referee implements Observer {
 
   afterChange(cause?: Call): void {
     const { clock, leaseHolder } = this.world;
-    // What the product did itself it knows at once.
-    const since = cause ? -Infinity : clock.now;
+    const since = { at: clock.now, by: cause?.by };
     const known = this.dangers;
     this.dangers = new Map(dangersIn(this.world).map((danger) => [danger, known.get(danger) ?? since]));
-    if (this.leaseHolder && this.leaseHolder !== leaseHolder)
-      this.leaseLostAt.set(this.leaseHolder, cause?.by === this.leaseHolder ? -Infinity : clock.now);
+    if (this.leaseHolder && this.leaseHolder !== leaseHolder) this.leaseLosses.set(this.leaseHolder, since);
     this.leaseHolder = leaseHolder;
   }
 
   beforeEffect(call: Call, write?: Write): void {
     if (call.kind === "write lease") return;
     const seenBy = this.lastLookBefore(call);
-    const knew = (danger: string): boolean => (this.dangers.get(danger) ?? Infinity) < seenBy;
+    // What an update did itself, it knows at once.
+    const couldSee = ({ at, by }: Onset): boolean => at < seenBy || (by === call.by && at <= call.sentAt);
+    const knew = (danger: string): boolean => couldSee(this.dangers.get(danger) ?? { at: Infinity });
     const machine = call.node === undefined ? undefined : this.world.machine(call.node);
 
-    if (this.world.leaseHolder !== call.by && (this.leaseLostAt.get(call.by) ?? -Infinity) < seenBy)
+    if (this.world.leaseHolder !== call.by && couldSee(this.leaseLosses.get(call.by) ?? { at: 0 }))
       this.harm("Lease", `${call.by.name} sent ${call.text} without the Lease`);
     if ((this.windowEnds.get(call.by) ?? Infinity) < seenBy && this.startsSomething(call, machine, write))
       this.harm("window", `${call.by.name} sent ${call.text} outside its window`);

@@ -44,7 +44,8 @@ export interface ClusterSpec {
   bootSeconds?: number;
   /** How long the API's virtual address takes to leave a node that has died. */
   failoverSeconds?: number;
-  velero?: boolean;
+  /** The node on which Velero runs, if the cluster has it. */
+  velero?: string;
   /** A CSI driver, whose class the config names for the trial volume. */
   storage?: boolean;
 }

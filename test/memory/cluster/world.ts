@@ -50,7 +50,9 @@ export class World {
     this.virtualAddress = this.machines[0];
     this.store.save("namespaces", { metadata: { name: "kube-system" } });
     if (spec.storage) this.store.save("storageclasses", { metadata: { name: "disks" }, provisioner: "csi.example" });
-    const velero = spec.velero ? [{ name: "velero", kind: "Deployment", replicas: 1 } as const] : [];
+    const velero = spec.velero
+      ? [{ name: "velero", kind: "Deployment", replicas: 1, prefers: spec.velero } as const]
+      : [];
     this.workloads = [...(spec.workloads ?? []), ...velero].map((workload) => new Workload(this, workload));
     this.store.watchers.add(({ plural }) => plural === "configmaps" || this.changed());
     this.changed();
@@ -81,6 +83,8 @@ export class World {
 
   /** Every change that the product brings about passes through here, for the referee to see. */
   onBehalfOf(call: Call, write: Write | undefined, effect: () => void): void {
+    const isRenewal = write?.body.spec?.renewTime && !write.body.spec.holderIdentity;
+    if (!isRenewal) this.note(`${call.by.name}: ${call.text}`);
     this.observer?.beforeEffect(call, write);
     this.cause = call;
     effect();

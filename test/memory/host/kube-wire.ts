@@ -56,11 +56,16 @@ class ClientRequest extends EventEmitter {
     const { method, timeout, signal } = this.options;
     if (signal?.aborted) return this.destroy(new Error("aborted"));
     const request = { method, ...routeOf(this.path), body: body ? JSON.parse(body) : {} };
-    const silence = update.after(timeout, () => this.emit("timeout"));
+    const silence = update.after(timeout, () => {
+      update.lastLookAt = undefined;
+      this.emit("timeout");
+    });
     network.carry({ by: update, text: `${method} ${this.path}`, ...classify(request) }, (call, answer) => {
       const reply = world.isApiUp && !call.isDropped ? serve(world, request, call) : undefined;
+      const servedAt = world.clock.now;
       answer((isLost) => {
         silence.cancel();
+        update.lastLookAt = reply && !isLost ? servedAt : undefined;
         if (!reply || isLost) return this.destroy(Object.assign(new Error("reset"), { code: "ECONNRESET" }));
         if (!this.isOver) this.respond(this.responseTo(request, reply));
       });

@@ -26,6 +26,8 @@ export class Process {
   readonly startedAt: number;
   endedAt?: number;
   hasCalled = false;
+  /** When the API server last answered it. Absent if its last call there failed. */
+  lastLookAt?: number;
   /** Ctrl-C, as the provider hears it. */
   readonly cancellation = new Controller();
   stepsInFlight = 0;

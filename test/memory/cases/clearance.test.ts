@@ -1,0 +1,105 @@
+import { describe, expect, it } from "vitest";
+import type { WorkloadSpec } from "../scenario";
+import { playCleanly, SMALL, THREE, UPGRADE } from "./rig";
+
+const db: WorkloadSpec = { name: "db", kind: "Deployment", replicas: 2, budget: { minAvailable: 1 }, prefers: "w-1" };
+const writer: WorkloadSpec = { name: "writer", kind: "Deployment", replicas: 1, fenced: true, stopSeconds: 8 };
+
+describe("the last look before a node goes down", () => {
+  it("is repeated after waiting out a lost API", async () => {
+    const { log, node } = await playCleanly({
+      cluster: { ...THREE, failoverSeconds: 30 },
+      nodes: ["cp-2"],
+      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "read lease" } }],
+    });
+    expect(log).toMatch(/cp-1 boots.*reboot cp-2/s);
+    expect(node.running.version).toBe("v1.13.8");
+  });
+
+  it("stops for pods that tolerate the cordon and come back, and returns the node to service", async () => {
+    const { node, said } = await playCleanly({
+      cluster: { ...SMALL, workloads: [{ ...db, tolerates: "everything" }] },
+    });
+    expect(said[0]).toMatch(/keep coming back to the cordoned w-1.*db\/db-/);
+    expect(node).toMatchObject({ boots: ["v1.13.7"], cordonedBy: undefined });
+  });
+
+  it("drains pods that arrived during the install", async () => {
+    const { log, statuses } = await playCleanly({
+      cluster: { ...SMALL, workloads: [db] },
+      faults: [
+        { kind: "operator uncordons", cordonsAgainAfter: 2, at: { from: "install" } },
+        { kind: "operator restarts", workload: "db", at: { from: "fault" } },
+      ],
+    });
+    expect(log).toMatch(/upgrade w-1.*is bound to w-1.*eviction.*reboot w-1/s);
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
+  it("waits for another node that has restarted, though Kubernetes still calls it Ready", async () => {
+    const { statuses } = await playCleanly({
+      cluster: { ...SMALL, bootSeconds: 20 },
+      faults: [{ kind: "node dies", node: "w-2", seconds: 1, at: { from: "install" } }],
+    });
+    expect(statuses).toEqual(["succeeded"]);
+  });
+});
+
+describe("what changes while a fenced writer stops", () => {
+  it("waits for a backup that has begun", async () => {
+    const { statuses, log } = await playCleanly({
+      cluster: { ...SMALL, workloads: [writer], velero: "w-1" },
+      faults: [{ kind: "backup runs", seconds: 30, at: { from: "scale" } }],
+    });
+    expect(log).toContain("velero-0/eviction");
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
+  it("stops for a pod with no controller, and names it", async () => {
+    const { said } = await playCleanly({
+      cluster: { ...SMALL, workloads: [writer] },
+      faults: [{ kind: "bare pod runs", seconds: 60, at: { from: "scale" } }],
+    });
+    expect(said[0]).toContain("pod default/debug-1 has no controller");
+  });
+});
+
+describe("a cordon", () => {
+  it("is not set again for a trial volume that could not be made, while another node is out", async () => {
+    const { statuses } = await playCleanly({
+      cluster: { ...SMALL, storage: true },
+      faults: [
+        { kind: "call fails", seconds: 100, at: { from: "trial volume" } },
+        { kind: "operator cordons", node: "w-2", seconds: 300, at: { from: "fault" } },
+      ],
+    });
+    expect([statuses[0], statuses.at(-1)]).toEqual(["failed", "succeeded"]);
+  });
+
+  it("stays if the operator has lifted ours and set their own", async () => {
+    const { node, statuses } = await playCleanly({
+      faults: [{ kind: "operator uncordons", cordonsAgainAfter: 1, at: { from: "reboot", side: "after" } }],
+    });
+    expect(statuses).toEqual(["succeeded"]);
+    expect(node.running.version).toBe("v1.13.8");
+  });
+});
+
+describe("outside a maintenance window", () => {
+  it("leaves an unfinished node alone if it is in service", async () => {
+    const { statuses } = await playCleanly({
+      wishes: [
+        { ...UPGRADE, abandoned: true },
+        { operation: "upgrade", version: "v1.13.9", outsideWindow: true },
+      ],
+      faults: [{ kind: "process is killed", at: { from: "uncordon", side: "after" } }],
+    });
+    expect(statuses).toEqual(["interrupted", "paused", "succeeded"]);
+  });
+
+  it("takes no snapshot and pulls no image", async () => {
+    const { statuses, log } = await playCleanly({ wishes: [{ ...UPGRADE, outsideWindow: true }] });
+    expect(statuses).toEqual(["paused", "succeeded"]);
+    expect(log).not.toMatch(/update 1: (etcdSnapshot|pull)/);
+  });
+});

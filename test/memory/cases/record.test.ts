@@ -1,0 +1,84 @@
+import { describe, expect, it } from "vitest";
+import { playCleanly, SMALL, UPGRADE } from "./rig";
+
+describe("with entries missing from the journal", () => {
+  it("rolls back from the stack's outputs", async () => {
+    const { node } = await playCleanly({
+      wishes: [UPGRADE, { operation: "rollback" }],
+      faults: [{ kind: "journal is deleted", entries: "all", at: { from: "update", nth: 1 } }],
+    });
+    expect(node.boots).toEqual(["v1.13.7", "v1.13.8", "v1.13.7"]);
+  });
+
+  it("finishes the node of a killed run, and lifts its cordon, fence and Lease", async () => {
+    const { statuses } = await playCleanly({
+      cluster: { ...SMALL, workloads: [{ name: "writer", kind: "Deployment", replicas: 1, fenced: true }] },
+      faults: [
+        { kind: "process is killed", at: { from: "uncordon" } },
+        { kind: "journal is deleted", entries: "run", at: { from: "fault" } },
+      ],
+    });
+    expect(statuses).toEqual(["interrupted", "succeeded"]);
+  });
+});
+
+describe("the way back", () => {
+  it("leads to the last release that worked, after two that did not", async () => {
+    const { node, statuses } = await playCleanly({
+      cluster: { ...SMALL, flaws: { "v1.13.8": "unhealthy service", "v1.13.9": "unhealthy service" } },
+      wishes: [
+        { ...UPGRADE, abandoned: true },
+        { operation: "upgrade", version: "v1.13.9", abandoned: true },
+        { operation: "rollback" },
+      ],
+    });
+    expect(node.boots).toEqual(["v1.13.7", "v1.13.8", "v1.13.9", "v1.13.7"]);
+    expect(statuses.at(-1)).toBe("succeeded");
+  });
+
+  it("is not overwritten while an image that no record knows of awaits its boot", async () => {
+    const { said } = await playCleanly({ cluster: { ...SMALL, staged: "v1.13.9" } });
+    expect(said[0]).toContain("its next boot would run v1.13.9, so an install would delete the running image");
+  });
+});
+
+describe("a run that wakes after another has taken over", () => {
+  it("evicts nothing more", async () => {
+    const { log, statuses } = await playCleanly({
+      cluster: {
+        ...SMALL,
+        workloads: [
+          { name: "web", kind: "StatefulSet", replicas: 1, prefers: "w-1" },
+          { name: "db", kind: "StatefulSet", replicas: 1, prefers: "w-1" },
+        ],
+      },
+      faults: [
+        { kind: "process is suspended", seconds: 8, meanwhile: "same stack", at: { from: "evict", side: "after" } },
+      ],
+    });
+    expect(log.match(/update 1: POST .*eviction/g)).toHaveLength(1);
+    expect(statuses.slice(0, 2)).toEqual(["failed", "succeeded"]);
+  });
+
+  it("writes nothing to the journal", async () => {
+    const { log } = await playCleanly({
+      faults: [{ kind: "process is suspended", seconds: 40, meanwhile: "same stack", at: { from: "install" } }],
+    });
+    expect(log).toContain("update 2 ends: succeeded");
+    expect(log).not.toMatch(/update 2 starts.*update 1: /s);
+  });
+
+  it("keeps the other's run in the outputs, though it has nothing left to do itself", async () => {
+    const { statuses } = await playCleanly({
+      faults: [
+        {
+          kind: "process is suspended",
+          seconds: 60,
+          meanwhile: "same stack",
+          at: { from: "update", call: "read lease" },
+        },
+      ],
+    });
+    expect(statuses).toEqual(["succeeded", "succeeded"]);
+  });
+});

@@ -1,0 +1,45 @@
+import { describe, expect, it } from "vitest";
+import type { Wish } from "../scenario";
+import { playCleanly, SMALL } from "./rig";
+
+const MINOR_AND_BACK: Wish[] = [{ operation: "upgrade", version: "v1.14.0" }, { operation: "rollback" }];
+
+describe("an upgrade", () => {
+  it("keeps a node cordoned whose boot never finishes, and names the service", async () => {
+    const { node, said } = await playCleanly({ cluster: { ...SMALL, flaws: { "v1.13.8": "boot never finishes" } } });
+    expect(said[0]).toContain("service ext-lldpd is Waiting");
+    expect(node.cordonedBy).toBe("product");
+  });
+
+  it("pulls an image that Talos has collected again before the cordon", async () => {
+    const { log } = await playCleanly({
+      nodes: ["w-1", "w-2"],
+      faults: [{ kind: "images are collected", at: { from: "reboot" } }],
+    });
+    expect(log.match(/w-2 downloads.*/g)).toEqual(["w-2 downloads v1.13.8", "w-2 downloads v1.13.8"]);
+  });
+
+  it.each([
+    ["GRUB", true],
+    ["systemd-boot", false],
+  ])("installs under %s although a stale variable names the target as the default", async (_, grub) => {
+    const { node, statuses } = await playCleanly({ cluster: { ...SMALL, grub, staleDefault: "v1.13.8" } });
+    expect(statuses).toEqual(["succeeded"]);
+    expect(node.running.version).toBe("v1.13.8");
+  });
+});
+
+describe("a rollback to an older minor", () => {
+  it("is blocked once the machine config has changed", async () => {
+    const { said } = await playCleanly({
+      wishes: MINOR_AND_BACK,
+      faults: [{ kind: "machine config is edited", at: { from: "update", nth: 1 } }],
+    });
+    expect(said[1]).toContain("its machine config is not the one that it had under v1.13.7");
+  });
+
+  it("is blocked once etcd's data is of the newer version", async () => {
+    const { said } = await playCleanly({ nodes: ["cp-1"], acceptsControlPlaneOutage: true, wishes: MINOR_AND_BACK });
+    expect(said[1]).toContain("etcd downgrade");
+  });
+});
