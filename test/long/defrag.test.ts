@@ -92,9 +92,13 @@ describe("on Talos", () => {
       expect(Number((await etcd(member, "maintenance/status")).dbSize)).toBeLessThan(QUOTA / 2);
     expect((await write("accepted")).status).toBe(201);
 
-    // These come from the journal, which has the turn that ended before the alarm did.
+    // The first run could write no journal, so only the outputs had it.
     const nodes = [followers[1], leader].map((node) => ({ node, status: "succeeded" }));
-    expect(lab.outputs()).toMatchObject({ status: "succeeded", runs: [{ status: "succeeded", nodes }] });
+    const runs = [
+      { number: 1, status: "failed" },
+      { number: 2, status: "succeeded", nodes },
+    ];
+    expect(lab.outputs()).toMatchObject({ status: "succeeded", runs });
     expect(calls("POST /apis/coordination.k8s.io")).toHaveLength(1);
     expect(await holdsLease(lab)).toBe(false);
     expect(lab.report().violations).toEqual([]);
