@@ -33,7 +33,7 @@ const disruptions = {
   rules: {
     "no-restricted-properties": [
       "error",
-      ...["install", "reboot", "rollback", "defragment", "removeMember"].map((property) => ({
+      ...["install", "reboot", "defragment", "removeMember"].map((property) => ({
         property,
         message: NOT_HERE,
       })),
@@ -42,7 +42,11 @@ const disruptions = {
       "error",
       ...[
         "ObjectExpression > Property[key.name=/^(unschedulable|taints)$/]",
-        "TemplateElement[value.raw=/\\x2feviction$/]",
+        // Records and versions have a field of this name too, so only calling it is refused.
+        "CallExpression[callee.property.name='rollback']",
+        "CallExpression[callee.object.property.name='rollback'][callee.property.name=/^(apply|bind|call)$/]",
+        ":not(TaggedTemplateExpression) > TemplateLiteral > TemplateElement[value.raw=/\\x2feviction$/]",
+        "BinaryExpression[operator='+'] > Literal[value=/\\x2feviction$/]",
         "CallExpression[callee.property.name='delete'] > Identifier:first-child[name=/^(nodes|pods)$/]",
         "CallExpression[callee.property.name='allow'] > Literal[value='reinstall']",
         "ImportDeclaration[source.value=/talosctl$/] > ImportSpecifier[imported.name='upgradeKubernetes']",

@@ -23,6 +23,7 @@ export async function removeLeftovers(run: Run): Promise<void> {
   const ready = new Set(allNodes.filter(isReady).map((node) => node.metadata.name));
   for (const { metadata, spec } of ourPods) {
     // No kubelet will confirm the deletion on a node that is down.
+    // eslint-disable-next-line no-restricted-syntax -- the pod is Paceline's own, and serves nobody
     if (!ready.has(spec.nodeName ?? "")) await run.insist(() => kube.delete(pods, metadata, { gracePeriodSeconds: 0 }));
     await remove(run, pods, metadata).catch(unlessStuck);
   }
