@@ -21,6 +21,11 @@ export const leftUnfinished = (node, operation) => [
   },
 ];
 
+/** One round of a wait, with its last check. */
+export async function lookOnce(cluster, condition, { confirm = undefined } = {}) {
+  return (await condition(new Look(cluster))) ?? (confirm === true ? condition : confirm)?.(new Look(cluster));
+}
+
 /** A run whose waits look once. `changes` gives the calls by which a node's etcd can be changed. */
 export function runOver(world, work, { config = {}, history = [], changes = () => ({}), frozen = false } = {}) {
   const reader = () => world.look().cluster;
@@ -43,8 +48,8 @@ export function runOver(world, work, { config = {}, history = [], changes = () =
     status: () => undefined,
     confirmLock: async () => undefined,
     insist: (call) => call(),
-    async until(_timeout, condition) {
-      const awaited = await condition(new Look(cluster));
+    async until(_timeout, condition, options) {
+      const awaited = await lookOnce(cluster, condition, options);
       if (awaited) throw new Error(`waiting for ${awaited}`);
     },
   };

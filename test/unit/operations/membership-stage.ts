@@ -14,6 +14,7 @@ import { coreGates } from "../../../gates/core";
 import { Look } from "../../../gates/look";
 import { LonghornWorld } from "../gates/core/longhorn-world";
 import { NOW, SIX_NODES } from "../gates/core/world";
+import { lookOnce } from "./maintenance";
 
 const LOOKS = 4;
 
@@ -75,9 +76,10 @@ export class Stage extends LonghornWorld {
       warn: (text) => this.warnings.push(text),
       confirmLock: async () => undefined,
       insist: (call) => call(),
-      async until(timeout, condition) {
+      async until(timeout, condition, options) {
         let awaited;
-        for (let looks = 0; looks < LOOKS; looks++) if (!(awaited = await condition(new Look(cluster)))) return;
+        for (let looks = 0; looks < LOOKS; looks++)
+          if (!(awaited = await lookOnce(cluster, condition, options))) return;
         throw new GaveUp(timeout, awaited);
       },
     };

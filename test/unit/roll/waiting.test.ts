@@ -58,6 +58,7 @@ describe("the lock", () => {
     };
     const kube = {
       now: () => new Date(),
+      transport: {},
       get: async () => store.lease,
       list: async () => [],
       create: write,
