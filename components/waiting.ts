@@ -36,7 +36,10 @@ export interface WaitContext {
   status(text: string): void;
 }
 
-/** Looks again whenever something that it has listed changes, and now and then for what cannot be watched. */
+/**
+ * Looks again whenever something that it has listed changes, and now and then for what cannot be watched.
+ * `timeout` counts from the last time that work which a gate measures got further, as a large rebuild takes hours.
+ */
 export async function until(
   context: WaitContext,
   timeout: number,
@@ -45,10 +48,14 @@ export async function until(
 ): Promise<void> {
   const { cluster, mirror, signal } = context;
   const started = performance.now();
+  let advancedAt = started;
+  const furthest = new Map<string, number>();
   let steadySince: number | undefined;
 
   async function awaited(): Promise<string | undefined> {
-    const pending = await condition(new Look(cluster, mirror));
+    const look = new Look(cluster, mirror);
+    const pending = await condition(look);
+    if (hasAdvanced(furthest, look.progress)) advancedAt = performance.now();
     if (pending !== undefined) return pending;
     steadySince ??= performance.now();
     const steadyFor = options.steadyFor?.() ?? 0;
@@ -67,7 +74,7 @@ export async function until(
       const elapsed = performance.now() - started;
       if (pending !== STEADY) {
         steadySince = undefined;
-        if (elapsed >= timeout) throw new GaveUp(timeout, pending);
+        if (performance.now() - advancedAt >= timeout) throw new GaveUp(timeout, pending);
       }
       context.status(`waiting for ${pending}`);
       // Short waits are answered at once; long ones go easy on the cluster.
@@ -78,6 +85,13 @@ export async function until(
       mirror.off("change", onChange);
     }
   }
+}
+
+/** Only a new high counts, so work that fails and starts over does not keep a wait alive. Updates `furthest`. */
+function hasAdvanced(furthest: Map<string, number>, progress: Map<string, number>): boolean {
+  const isFurther = [...progress].some(([work, done]) => done > (furthest.get(work) ?? done));
+  for (const [work, done] of progress) furthest.set(work, Math.max(done, furthest.get(work) ?? done));
+  return isFurther;
 }
 
 const STEADY = "storage to stay healthy";

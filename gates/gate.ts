@@ -30,6 +30,8 @@ export const finding = z.object({
   found: z.string(),
   /** What the operator should do. Every block has one. */
   fix: z.string().optional(),
+  /** On a wait for work that can be measured. Each new high of `done` starts the wait's time again. */
+  progress: z.object({ of: z.string(), done: z.number() }).optional(),
 });
 export type Finding = z.infer<typeof finding>;
 

@@ -19,6 +19,8 @@ export interface ClusterReader extends Pick<Cluster, "machines" | "inventory" | 
 /** One look at the cluster. However many gates ask for a thing, it is read once. */
 export class Look {
   private readonly seen = new Map<unknown, Promise<unknown>>();
+  /** How far each piece of work that a gate waits for had got at this look. */
+  readonly progress = new Map<string, number>();
 
   /** Lists come from `source`: by default the API server itself, and during a wait its watched mirror. */
   constructor(

@@ -24,6 +24,9 @@ export async function askGates(choice: GateChoice, look: Look, turn: Turn): Prom
   const results = await Promise.all(
     asked.map(async (gate) => {
       const findings = await ask(gate, choice, look, turn);
+      for (const { verdict, progress } of findings ?? []) {
+        if (verdict === "wait" && progress) look.progress.set(`${gate.name} ${progress.of}`, progress.done);
+      }
       return findings ? [resultOf(gate.name, findings)] : [];
     }),
   );

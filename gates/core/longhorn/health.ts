@@ -106,8 +106,12 @@ function judgeReplicas(view: VolumeView, storage: Storage, out: Set<string>, tur
     return isShort && turn.phase === "pre" ? { verdict: "warn", found } : undefined;
   }
 
-  const progress = rebuildProgress(view);
-  if (progress) return { verdict: "wait", found: `${has}: rebuilding, ${progress}` };
+  const percent = rebuildProgress(view);
+  if (percent !== undefined) {
+    // A volume's replicas are rebuilt one after another, each from 0%.
+    const progress = { of: view.name, done: 100 * usable.length + percent };
+    return { verdict: "wait", found: `${has}: rebuilding, ${percent}%`, progress };
+  }
   const stale = turn.phase === "post" && turn.subjects.find((subject) => isStale(view, usable, subject, storage));
   if (stale) {
     return {

@@ -114,7 +114,7 @@ function judgeLastReplica(
     elsewhere.size === 0
       ? `has no usable replica outside ${node}`
       : `has usable replicas on ${count(elsewhere.size, "other node")}, and ${minReplicas} are required`;
-  if (rebuildProgress(view)) return { verdict: "wait", found: `${found} until its rebuild ends` };
+  if (rebuildProgress(view) !== undefined) return { verdict: "wait", found: `${found} until its rebuild ends` };
   if (elsewhere.size === 0 && minReplicas === 1 && isMovedOnCordon(view, node, storage, turn)) {
     const verdict = isCordoned(node, storage) && !turn.survey ? "wait" : "warn";
     return { verdict, found: `${found} until Longhorn has moved it, which the cordon sets off` };

@@ -142,8 +142,8 @@ export function nodesOf(replicas: Replica[]): Set<string> {
 }
 
 /** Such as `40%`, or undefined when no replica is being rebuilt. */
-export function rebuildProgress({ engine }: VolumeView): string | undefined {
+export function rebuildProgress({ engine }: VolumeView): number | undefined {
   const running = Object.values(engine?.status.rebuildStatus ?? {}).filter(({ isRebuilding }) => isRebuilding);
-  if (running.length > 0) return `${Math.min(...running.map(({ progress }) => progress))}%`;
-  return Object.values(engine?.status.replicaModeMap ?? {}).includes("WO") ? "0%" : undefined;
+  if (running.length > 0) return Math.min(...running.map(({ progress }) => progress));
+  return Object.values(engine?.status.replicaModeMap ?? {}).includes("WO") ? 0 : undefined;
 }

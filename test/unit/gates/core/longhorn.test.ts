@@ -254,3 +254,48 @@ test("the drain may pass Longhorn's budget only for a declared volume's last rep
   expect(await declaredLastReplicas(world.look(), outages, "w-1")).toEqual(["app/alone-data"]);
   expect(await declaredLastReplicas(world.look(), outages, "w-3")).toEqual([]);
 });
+
+describe("an entry for a node that Longhorn has since been kept off", () => {
+  const keptOff = (seconds) => (w) =>
+    (w.of("nodes", "w-1").status.conditions = [
+      condition("Ready", false, { reason: "ManagerPodMissing", lastTransitionTime: ago(seconds) }),
+    ]);
+  const after = { ...post, subject: { leftAt: new Date(ago(300)) } };
+
+  // prettier-ignore
+  rows([
+    ["is not waited for after the reboot", db(["w-2", "w-3"], "w-2", keptOff(9000)), after],
+    ["is waited for if it went down with the reboot", db(["w-2", "w-3"], "w-2", keptOff(100)), after, /^wait w-1: Longhorn is not ready/],
+    ["is waited for if nobody knows when the node left", db(["w-2", "w-3"], "w-2", keptOff(9000)), post, /^wait w-1: Longhorn is not ready/],
+    ["is waited for if it holds a replica", db(ALL, undefined, keptOff(9000)), after, /^wait w-1: Longhorn is not ready/],
+  ]);
+});
+
+describe("a policy under which Longhorn moves replicas off a cordoned node", () => {
+  const lastOnly = set("node-drain-policy", "block-for-eviction-if-contains-last-replica");
+  const drained = cordoned("w-1", { ours: true });
+  const full = (w) => ["w-2", "w-3"].forEach((node) => (w.of("nodes", node).spec.allowScheduling = false));
+
+  // prettier-ignore
+  rows([
+    ["lets a last replica through the preview", db(["w-1"], "w-2", lastOnly), survey, /^warn w-1: .* until Longhorn has moved it/],
+    ["and through to the cordon", db(["w-1"], "w-2", lastOnly), next, /^warn w-1: .* until Longhorn has moved it/],
+    ["holds the reboot until that replica has moved", db(["w-1"], "w-2", lastOnly, drained), resumed, /^wait w-1: .* until Longhorn has moved it/],
+    ["does not help a strict-local volume", db(["w-1"], "w-1", lastOnly, spec({ dataLocality: "strict-local" })), survey, /^block w-1: .* no usable replica/],
+    ["does not help with nowhere to move to", db(["w-1"], "w-2", lastOnly, full), survey, /^block w-1: .* no usable replica/],
+    ["holds the reboot until every replica has left", db(["w-1", "w-2"], "w-2", evicting, drained), resumed, /^wait w-1: .* which Longhorn is moving/],
+    ["and no longer", db(["w-2", "w-3"], "w-2", evicting, drained), resumed],
+  ]);
+});
+
+describe("a shared volume whose NFS server is stopped", () => {
+  const askedBy = (type) =>
+    db(ALL, "w-2", spec({ accessMode: "rwx" }), status({ shareState: "stopped" }), (w) =>
+      w.ticket("db", { type, nodeID: "w-2" }),
+    );
+
+  rows([
+    ["is well while it is attached only for a backup", askedBy("backup-controller"), survey],
+    ["is not while a pod wants it", askedBy("csi-attacher"), survey, /^block w-2: .* NFS server is stopped/],
+  ]);
+});
