@@ -21,7 +21,11 @@ const harmlessCode = z
   });
 
 export const options = z.object({
-  tolerate: listOf(harmlessCode).describe("Health warnings, by code, that do not hold a roll. Muted ones count too."),
+  tolerate: z
+    // So that one `pulumi config set` can give them all.
+    .preprocess((value) => (typeof value === "string" ? value.split(",") : value), listOf(harmlessCode))
+    .prefault([])
+    .describe("Health warnings, by code, that do not hold a roll. A list, or one text with commas."),
   staleAfter: duration
     .prefault("3m")
     .describe("The age at which Rook's report no longer counts, or three of its intervals if that is longer."),

@@ -15,6 +15,8 @@ const CLEAN = /^active(\+(clean|deep|scrubbing|snaptrim|snaptrim_wait))+$/;
 /** What one absent node causes while all data stays available. Rook's own `noout` raises OSD_FLAGS. */
 const FROM_ABSENCE =
   /^(OSD_(\w+_)?DOWN|MON_DOWN|PG_DEGRADED|OSD_FLAGS|TOO_FEW_OSDS|FS_DEGRADED|MDS_INSUFFICIENT_STANDBY)$/;
+/** Keys of an old type stay until the kernel is newer, and the roll may be what brings that. */
+const OLD_KEYS = /^AUTH_INSECURE_/;
 
 export interface Site {
   /** Such as `Ceph in rook-ceph`. */
@@ -117,6 +119,9 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
   }
   const isExcused = excuser(site, health, turn);
   const isRecovering = excusedDaemons(site, turn).length > 0;
+  const tolerable = health.checks.filter((check) => needsTolerating(site, check) && !isExcused(check.code));
+  const tolerated = new Set([...options.tolerate, ...tolerable.map(({ code }) => code)]);
+  const tolerateAll = `pulumi config set --path paceline:gates.ceph.tolerate ${[...tolerated].join(",")}`;
   return health.checks.flatMap(({ code, severity, message, muted }): Finding[] => {
     const found = `${site.title}: ${code}${muted ? " (muted)" : ""}: ${redact(message)}`;
     const hold = (fix: string, verdict = holdUp(turn)): Finding[] => [{ verdict, found, fix }];
@@ -125,8 +130,7 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
       return hold("Repair this first: see `ceph health detail`.");
     if (code === "POOL_NO_REDUNDANCY" && destroysData(turn)) return hold("Give that pool a second copy, or delete it.");
     if (options.tolerate.includes(code) || isMutedInSpec(site, code)) return [];
-    // Keys of an old type stay until the kernel is newer, and the roll may be what brings that.
-    if (code.startsWith("AUTH_INSECURE_")) return turn.phase === "pre" ? [{ verdict: "warn", found }] : [];
+    if (OLD_KEYS.test(code)) return turn.phase === "pre" ? [{ verdict: "warn", found }] : [];
     if (isExcused(code)) return turn.phase === "pre" ? [] : [{ verdict: "warn", found }];
     if (turn.operation === "replace" && turn.phase === "post" && FROM_ABSENCE.test(code)) {
       return hold("Ceph heals once the lost OSDs are out, after up to 30 minutes. `ceph osd out ID` starts it now.");
@@ -136,8 +140,14 @@ function judgeHealth(site: Site, health: Health, turn: Turn, options: Options): 
     const verdict = isRecovering && clears ? "wait" : holdUp(turn);
     if (NOT_RECOVERED.test(code))
       return hold("Let Ceph recover, or find the cause with `ceph health detail`.", verdict);
-    return hold(`Clear it or, if it is harmless here, add ${code} to gates.ceph.tolerate.`, verdict);
+    return hold(`Clear it or, if these are harmless here: ${tolerateAll}`, verdict);
   });
+}
+
+/** Whether it holds a roll unless `tolerate` names it, and may be named there. */
+function needsTolerating(site: Site, { code, severity }: Health["checks"][number]): boolean {
+  const isOwnCase = [FULL_OR_DAMAGED, NOT_RECOVERED, OLD_KEYS].some((codes) => codes.test(code));
+  return severity === "HEALTH_WARN" && !isOwnCase && !isMutedInSpec(site, code);
 }
 
 /** What the CephCluster declares is a lasting choice, which `ceph health mute` at a prompt may not be. */
@@ -206,7 +216,7 @@ export function judgeStatus(site: Site, status: CephStatus, turn: Turn, options:
     findings.push({ verdict: "wait", found: `${site.title} has no active manager to report its placement groups` });
   }
   const mayBeDegraded = mayStayDegraded(site, turn);
-  const clean = new RegExp(site.cluster.spec.disruptionManagement?.pgHealthyRegex || CLEAN);
+  const clean = cleanStates(site);
   const unclean = status.pgmap.pgs_by_state
     .filter(({ state_name: state }) => !(mayBeDegraded ? state.split("+").includes("active") : clean.test(state)))
     .map(({ count, state_name: state }) => `${count} ${state}`);
@@ -214,4 +224,13 @@ export function judgeStatus(site: Site, status: CephStatus, turn: Turn, options:
     findings.push({ verdict: "wait", found: `${site.title}: placement groups are not clean: ${listSome(unclean)}` });
   }
   return findings;
+}
+
+/** Rook's pattern is Go's. Where JavaScript cannot read it, the default is the safe guess. */
+function cleanStates({ cluster }: Site): RegExp {
+  try {
+    return new RegExp(cluster.spec.disruptionManagement?.pgHealthyRegex || CLEAN);
+  } catch {
+    return CLEAN;
+  }
 }

@@ -104,6 +104,40 @@ describe("health checks", () => {
     expect(await preview(state)).toEqual([line("block", "OSD_DOWN \\(muted\\)")]);
   });
 
+  const muting = (policy, ...codes) => ({
+    healthCheck: { muteHealthWarning: Object.fromEntries(codes.map((code) => [code, { policy }])) },
+  });
+
+  it("takes a warning that the CephCluster mutes as tolerated", async () => {
+    const state = { health: "HEALTH_OK", checks: { RECENT_CRASH: "1 daemons have recently crashed" } };
+    expect(await preview({ ...state, spec: muting("mute", "RECENT_CRASH") })).toEqual([]);
+    expect(await preview({ ...state, spec: muting("unmute", "RECENT_CRASH") })).toEqual([
+      line("block", "RECENT_CRASH"),
+    ]);
+  });
+
+  it.each(["OSD_DOWN", "PG_DEGRADED", "OSD_FULL"])("holds on %s though the CephCluster mutes it", async (code) => {
+    const state = { health: "HEALTH_OK", checks: { [code]: "1 of them" }, spec: muting("mute", code) };
+    expect(await preview(state)).toEqual([line("block", code)]);
+  });
+
+  it("only warns of keys of an old type, unless Ceph calls them an error", async () => {
+    const checks = { AUTH_INSECURE_CLIENT_KEY_TYPE: "4 auth client entities with insecure key types" };
+    expect(await preview({ checks })).toEqual([line("warn", "AUTH_INSECURE_CLIENT_KEY_TYPE")]);
+    expect(await preview({ checks, severity: "HEALTH_ERR" })).toEqual([line("block", "AUTH_INSECURE")]);
+  });
+
+  it("gives one command that tolerates every harmless warning, and keeps those tolerated already", async () => {
+    const codes = ["RECENT_CRASH", "MON_CLOCK_SKEW", "OSD_DOWN", "OSD_FULL", "AUTH_INSECURE_KEYS_ALLOWED"];
+    const state = { checks: Object.fromEntries(codes.map((code) => [code, "1 of them"])) };
+    const api = await standIn([cephCluster(state), ...hosts()]);
+    const findings = await api.ask(cephGate, { survey: true }, { tolerate: ["OSDMAP_FLAGS"] });
+    const commands = new Set(findings.flatMap(({ fix = "" }) => /pulumi config set .*/.exec(fix) ?? []));
+    const value = "OSDMAP_FLAGS,RECENT_CRASH,MON_CLOCK_SKEW";
+    expect([...commands]).toEqual([`pulumi config set --path paceline:gates.ceph.tolerate ${value}`]);
+    expect(holding(await preview(state, value))).toEqual([line("block", "OSD_DOWN"), line("block", "OSD_FULL")]);
+  });
+
   it("never tolerates an error, or a warning with no name", async () => {
     const state = { checks: { MGR_MODULE_ERROR: "failed" }, severity: "HEALTH_ERR" };
     expect(await preview(state, ["MGR_MODULE_ERROR"])).toEqual([line("block", "MGR_MODULE_ERROR")]);
@@ -158,6 +192,16 @@ describe("the toolbox", () => {
     [{ refuse: { status: [1, "timed out"] } }, "could not read .* exited with 1: timed out"],
   ])("holds on what Rook's HEALTH_OK hides: %j", async (answers, text) => {
     expect(await ask(healthy, returned(100), {}, answers)).toEqual([line("wait", text)]);
+  });
+
+  it.each([
+    ["^active\\+clean(\\+remapped)?$", []],
+    ["", [line("wait", "1 active\\+clean\\+remapped")]],
+    ["(?P<only_go>active)", [line("wait", "1 active\\+clean\\+remapped")]],
+  ])("judges placement groups by the CephCluster's own pattern, where it can be read: %j", async (regex, expected) => {
+    const cluster = cephCluster({ spec: { disruptionManagement: { pgHealthyRegex: regex } } });
+    const pgs = { "active+clean": 8, "active+clean+remapped": 1 };
+    expect(await ask([cluster, ...hosts()], returned(100), {}, { pgs })).toEqual(expected);
   });
 
   it.each([
