@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { projectPath } from "../cluster/paths";
-import { duration, listOf, nodeName, version } from "../cluster/values";
+import { listOf, nodeName, version } from "../cluster/values";
 import { gateSettings } from "../gates/all";
 import { operationName } from "../gates/gate";
 import { policy } from "../gates/policy";
@@ -48,15 +48,6 @@ export const settings = policy.extend({
   ),
   maxNodes: z.number().int().min(1).optional().describe("At most this many nodes in one run. The rest are listed."),
   windows: listOf(maintenanceWindow).describe("When a node may be cordoned. By default at any time."),
-  timeouts: z
-    .strictObject({
-      drain: duration.prefault("10m").describe("For a node's pods to leave and its volumes to detach."),
-      boot: duration.prefault("15m").describe("For each of: the pull, the install, the reboot, and becoming Ready."),
-      recover: duration.prefault("45m").describe("For the gates to clear, before a node and after it."),
-      settle: duration.prefault("15s").describe("How long storage must stay healthy after a node."),
-    })
-    .prefault({})
-    .describe("Deadlines, such as 10m."),
   snapshots: projectPath.prefault(".paceline/snapshots").describe("The folder for etcd snapshots."),
   namespace: z.string().default("kube-system").describe("Where repair pods run. It must allow hostPath volumes."),
   hooks: z

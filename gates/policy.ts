@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { listOf, nodeName } from "../cluster/values";
+import { duration, listOf, nodeName } from "../cluster/values";
 import { servicePolicy } from "./services/policy";
 import { storePolicy } from "./stores/policy";
 
@@ -23,6 +23,19 @@ export const policy = z.object({
     })
     .prefault({})
     .describe("Outages that you accept, by name. Without an entry here, each one blocks."),
+  timeouts: z
+    .strictObject({
+      drain: duration.prefault("10m").describe("For a node's pods to leave and its volumes to detach."),
+      boot: duration.prefault("15m").describe("For each of: the pull, the install, the reboot, and becoming Ready."),
+      recover: duration
+        .prefault("45m")
+        .describe(
+          "For the gates to clear, before a node and after it. It starts again whenever a Longhorn rebuild advances.",
+        ),
+      settle: duration.prefault("15s").describe("How long storage must stay healthy after a node."),
+    })
+    .prefault({})
+    .describe("Deadlines, such as 10m."),
   ...storePolicy,
   ...servicePolicy,
 });

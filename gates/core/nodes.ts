@@ -9,7 +9,9 @@ import { findOwnNode } from "./own-node";
 import { allowedOut, isOurCordon, machinesToAsk, noAnswer, subjectNames, takesDown } from "./turn";
 
 const options = z.object({
-  ignoreServices: listOf(z.string().trim()).describe("Services whose state does not matter, such as ext-nut-client."),
+  ignoreServices: listOf(z.string().trim()).describe(
+    "Services whose state does not matter once the boot has finished.",
+  ),
 });
 type Options = z.infer<typeof options>;
 
@@ -56,6 +58,7 @@ export const nodes: Gate<Facts, Options> = {
         const unfinished = judgeBoot(node, facts.boots.get(node), services, turn);
         return unfinished ?? services.flatMap((service) => judgeService(node, service, turn, options));
       }),
+      ...turn.subjects.flatMap(({ name }) => (out.has(name) ? [] : judgeUnmet(name, facts.boots.get(name), turn))),
     ];
   },
 };
@@ -125,6 +128,13 @@ function judgeBoot(
   const fix =
     "Give a waiting extension its config, or take it out of the schematic. Talos reboots the node after 70 minutes of this.";
   return [{ verdict: holdUp(turn), node, found, fix }];
+}
+
+/** After the reboot the roll waits until Talos calls the node ready, since only then does Talos keep a new image. */
+function judgeUnmet(node: string, boot: BootStatus | Error | undefined, turn: Turn): Finding[] {
+  if (!takesDown(turn) || boot instanceof Error || boot?.stage !== "running" || boot.unmet.length === 0) return [];
+  const found = `Talos does not call ${node} ready (it lacks ${listSome(boot.unmet)}), and after the reboot it must`;
+  return [{ verdict: "warn", node, found, fix: "`talosctl get machinestatus -o yaml` gives the cause." }];
 }
 
 export function describeBoot(node: string, { stage, unmet }: BootStatus, services: Service[]): string {

@@ -3,7 +3,7 @@ import parseDuration from "parse-duration";
 import { describeError } from "../../cluster/errors";
 import { isFinished, nameOf, type Pod, pods } from "../../cluster/kube/kinds";
 import type { MachineSettings } from "../../cluster/machine-settings";
-import { groupBy, listSome } from "../../cluster/values";
+import { formatDuration, groupBy, listSome } from "../../cluster/values";
 import { isEvictable } from "../evictable";
 import type { Finding, Gate } from "../gate";
 import { askEach } from "../look";
@@ -11,6 +11,8 @@ import { settingsOf } from "./settings";
 
 const TALOS_WAITS_SECONDS = 20 * 60;
 const KUBERNETES_WAITS_SECONDS = 5 * 60;
+/** What is allowed for the rest of a reboot, once the pods have stopped. */
+const RESTART_SECONDS = 5 * 60;
 const DEFAULT_GRACE_SECONDS = 30;
 const CRITICAL_PRIORITY = 2_000_000_000;
 /** The highest that a PriorityClass may have, and Longhorn's. From here up are the daemons of the node itself. */
@@ -37,7 +39,7 @@ export const shutdownTiersGate: Gate<Facts> = {
     return { settings: await askEach(names, (name) => settingsOf(look, name, turn.now)), pods: await look.list(pods) };
   },
 
-  judge(facts) {
+  judge(facts, turn) {
     // The drain gives every other pod its whole grace period before the kubelet's turn comes.
     const staying = facts.pods.filter((pod) => !isEvictable(pod) && !isFinished(pod));
     const byNode = groupBy(staying, (pod) => pod.spec.nodeName);
@@ -46,10 +48,12 @@ export const shutdownTiersGate: Gate<Facts> = {
         return [{ verdict: "warn", node, found: `could not check the shutdown tiers: ${describeError(settings)}` }];
       }
       const tiers = tiersOf(settings?.kubelet ?? {});
-      return [...judgeTotals(tiers), ...judgePods(tiers, byNode.get(node) ?? [])].map((finding) => ({
-        ...finding,
-        node,
-      }));
+      const findings = [
+        ...judgeTotals(tiers),
+        ...judgeDeadline(tiers, turn.policy.timeouts.boot),
+        ...judgePods(tiers, byNode.get(node) ?? []),
+      ];
+      return findings.map((finding) => ({ ...finding, node }));
     });
   },
 };
@@ -74,8 +78,11 @@ function secondsOf(duration: string): number {
   return parseDuration(duration, "s") ?? 0;
 }
 
+function sum(tiers: Tier[]): number {
+  return tiers.reduce((total, { seconds }) => total + seconds, 0);
+}
+
 function judgeTotals(tiers: Tier[]): Finding[] {
-  const sum = (some: Tier[]): number => some.reduce((total, { seconds }) => total + seconds, 0);
   const fix = "Shorten the shutdown grace periods in the kubelet's part of the machine config.";
   const all = sum(tiers);
   if (all > TALOS_WAITS_SECONDS) {
@@ -91,6 +98,17 @@ function judgeTotals(tiers: Tier[]): Finding[] {
   if (workloads <= KUBERNETES_WAITS_SECONDS) return [];
   const found = `the workloads' shutdown tiers add up to ${workloads}s, and Kubernetes evicts from a NotReady node after ${KUBERNETES_WAITS_SECONDS}s`;
   return [{ verdict: "warn", found, fix }];
+}
+
+/** Only a warning, since a tier ends as soon as its pods have stopped. */
+function judgeDeadline(tiers: Tier[], bootTimeout: number): Finding[] {
+  const all = sum(tiers);
+  const needed = all + RESTART_SECONDS;
+  if (all === 0 || all > TALOS_WAITS_SECONDS || needed * 1000 <= bootTimeout) return [];
+  const found = `the shutdown tiers may take ${all}s, and the whole reboot is given ${formatDuration(bootTimeout)}`;
+  return [
+    { verdict: "warn", found, fix: `pulumi config set --path paceline:timeouts.boot ${Math.ceil(needed / 60)}m` },
+  ];
 }
 
 function judgePods(tiers: Tier[], staying: Pod[]): Finding[] {

@@ -6,6 +6,11 @@ import { asIs, table } from "./world";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 const service = (id, state, healthy?) => (w) => w.machines["w-1"].services.push({ id, state, healthy });
+const boot =
+  (stage, ...unmet) =>
+  (w) =>
+    (w.machines["w-1"].boot = { stage, unmet });
+const stuckBooting = (w) => (boot("booting", "services")(w), service("ext-lldpd", "Waiting")(w));
 const back = { of: "w-1", phase: "return", subject: { bootIdBefore: "earlier" } };
 const replace = { of: ["w-1"], operation: "replace", excused: ["w-1"] };
 const inPod = (w) => (vi.stubEnv("KUBERNETES_SERVICE_HOST", "kubernetes"), w.pod(hostname(), "w-3"));
@@ -65,6 +70,19 @@ table("nodes", [
   ["running on a subject, by the pod's name", inPod, {}, /^block w-3: Paceline is running on w-3/],
   ["running on a node that is left out", inPod, { of: ["w-1"] }],
   ["running on a subject that is not drained", inPod, { operation: "defrag" }],
+]);
+
+// prettier-ignore
+table("nodes", [
+  ["a boot that waits for an extension, in a survey", stuckBooting, {}, /^block w-1: w-1 has not finished booting .*service ext-lldpd is Waiting \| .*70 minutes/],
+  ["the same after the reboot, though the kubelet is Ready", stuckBooting, back, /^wait w-1: w-1 has not finished booting/],
+  ["the same, which ignoring the service does not excuse", stuckBooting, { options: { ignoreServices: ["ext-lldpd"] } }, /^block w-1: .* not finished booting/],
+  ["the same on a node with no work due, which would reboot in another's turn", stuckBooting, { of: ["w-2"] }, /^block w-1: .* not finished booting/],
+  ["the same on an unfinished node, whose turn is the cure", stuckBooting, { excused: ["w-1"] }],
+  ["an unfinished boot with every service up", boot("booting", "staticPods"), {}, /^block w-1: .*it lacks staticPods/],
+  ["a boot status that cannot be read", (w) => (w.machines["w-1"].boot = new Error("broken")), {}, /^block w-1: could not read .*broken/],
+  ["a finished boot that Talos does not call ready", boot("running", "staticPods"), {}, /^warn w-1: Talos does not call w-1 ready \(it lacks staticPods\)/],
+  ["the same on a node that is not rebooted", boot("running", "staticPods"), { of: ["w-2"] }],
 ]);
 
 describe.runIf(existsSync(BOOT_ID))("on Linux", () => {

@@ -53,6 +53,8 @@ export class World {
       services: [{ id: "kubelet", state: "Running", healthy: true }],
       status: { memberId: `id-${name}`, leaderId: "id-cp-1", ...sizes, learner: false, errors: [] },
       quota: 1000,
+      boot: { stage: "running", unmet: [] },
+      launch: { flags: [] },
     };
     if (role === "controlplane") this.etcd.members.push({ id: `id-${name}`, name, learner: false });
   }
@@ -119,11 +121,12 @@ export class World {
   look() {
     const answer = (value) => (value instanceof Error ? Promise.reject(value) : Promise.resolve(value));
     const machine = (name) => {
-      const { error, facts, services, status, quota } = this.machines[name];
+      const { error, facts, services, status, quota, boot, launch } = this.machines[name];
       const call = (value) => () => (this.asked.add(name), answer(error ?? value));
       const { members, alarms } = this.etcd;
       const etcd = { status: call(status), quota: call(quota), members: call(members), alarms: call(alarms) };
-      return { describe: call(facts), bootId: call(facts.bootId), services: call(services), etcd };
+      const reads = { describe: call(facts), bootId: call(facts.bootId), services: call(services) };
+      return { ...reads, bootStatus: call(boot), etcd: { ...etcd, launch: call(launch) } };
     };
     const kube = {
       read: async () => ({ gitVersion: this.apiServer }),

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { stringify } from "yaml";
 import { shutdownTiersGate } from "../../../../gates/data/shutdown-tiers";
+import { policy } from "../../../../gates/policy";
 import { lines, pod, standIn } from "./stand-in";
 
 const SECRET = "abcdef.0123456789abcdef";
@@ -40,13 +41,23 @@ describe("shutdown tiers", () => {
   });
 
   it.each([
-    [tiers([0, 300], [2e9, 900]), []],
+    [tiers([0, 300], [2e9, 900]), [expect.stringMatching(/^warn w-1: .* 1200s, and the whole reboot is given 15m/)]],
     [tiers([0, 300], [2e9, 901]), [expect.stringMatching(/^block w-1: .* 1201s, and Talos/)]],
     [tiers([0, 200], [10, 101]), [expect.stringMatching(/^warn w-1: .* 301s, and Kubernetes/)]],
     [{ shutdownGracePeriod: "5m30s" }, [expect.stringContaining("320s, and Kubernetes")]],
     [{ shutdownGracePeriod: "1h" }, [expect.stringContaining("3600s, and Talos")]],
   ])("adds up the budgets (%#)", async (extraConfig, expected) => {
     expect(await ask(legacy(extraConfig))).toEqual(expected);
+  });
+
+  it("says when the tiers leave too little of the reboot's deadline, and what would do", async () => {
+    const config = legacy(tiers([0, 300], [2e9, 600]));
+    const api = await standIn([], { cluster: { machine: () => ({ config: async () => config }) } });
+    const given = (boot) => api.ask(shutdownTiersGate, { survey: true, policy: policy.parse({ timeouts: { boot } }) });
+    expect(await given("19m")).toMatchObject([
+      { verdict: "warn", fix: "pulumi config set --path paceline:timeouts.boot 20m" },
+    ]);
+    expect(await given("20m")).toEqual([]);
   });
 
   it("warns only of pods that outstay the drain and asked for longer than their tier", async () => {
