@@ -3,6 +3,7 @@ import { Unreachable } from "../../cluster/errors";
 import { readDiskLatency } from "../../cluster/etcd-metrics";
 import type { EtcdMember, EtcdStatus } from "../../cluster/machine";
 import { shortName } from "../../gates/core/etcd-view";
+import { compareMinors } from "../../gates/core/talos-releases";
 import { openPort } from "../../gates/data/etcd-latency";
 import { settingsOf } from "../../gates/data/settings";
 import { absent, assume, Halt, inEach, mismatch, notMade, type Notes, ok, type Part, type Scene } from "./check";
@@ -55,6 +56,17 @@ async function quota({ machine }: Asked): Promise<Notes> {
   return [assume(Number.isInteger(bytes) && bytes === (configured || bytes), say`the quota of its machine config`)];
 }
 
+/** What decides whether etcd would start under another Talos release. */
+async function versions(asked: Asked): Promise<Notes> {
+  const [launch, { storageVersion }] = await Promise.all([asked.machine.etcd.launch?.(), statusOf(asked)]);
+  if (!launch) return [absent(say`read only on Talos`)];
+  const { version: talos } = await asked.look.facts(asked.name);
+  const known = assume(storageVersion ?? compareMinors(talos, "1.11") < 0, say`the version of its data`);
+  if (!launch.version) return [known, notMade(say`its image's tag names no version`)];
+  const isReadable = !storageVersion || compareMinors(storageVersion, launch.version) <= 0;
+  return [known, assume(isReadable, say`data no newer than its image`)];
+}
+
 async function metrics({ target, look, name }: Asked): Promise<Notes> {
   const port = openPort((await settingsOf(look, name, target.kube.now()))?.etcdMetricsUrls ?? []);
   const address = target.members.find((member) => member.name === name)?.address;
@@ -97,6 +109,7 @@ export const etcd: Part = {
     eachNode(say`status`, status, "controlplane"),
     eachNode(say`alarms`, alarms, "controlplane"),
     eachNode(say`quota`, quota, "controlplane"),
+    eachNode(say`versions`, versions, "controlplane"),
     eachNode(say`metrics`, metrics, "controlplane"),
     { title: say`snapshot`, run: snapshot },
   ],

@@ -21,6 +21,7 @@ import { counted, say } from "./words";
 const NO_SUCH_PATH = "/var/lib/paceline-conformance-no-such-path";
 const SECURE_BOOT = `${EFIVARS}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c`;
 const SERVICE_STATE = /^(Initialized|Preparing|Waiting|Starting|Running|Stopping|Stopped|Finished|Failed|Skipped)$/;
+const BOOT_STAGE = /^(booting|installing|maintenance|running|rebooting|shutting down|resetting|upgrading)$/;
 const UPDATE_OPERATION =
   /^(IDLE|CHECKING_FOR_UPDATE|UPDATE_AVAILABLE|DOWNLOADING|VERIFYING|FINALIZING|UPDATED_NEED_REBOOT|REPORTING_ERROR_EVENT)$/;
 const STREAM_PATIENCE_MS = 15_000;
@@ -140,6 +141,13 @@ async function nextBoot({ machine }: Asked): Promise<Notes> {
   ];
 }
 
+/** A boot that has not finished is for the preview to find. */
+async function bootStatus({ machine }: Asked): Promise<Notes> {
+  const status = await machine.bootStatus?.();
+  if (!status) return [absent(say`none`)];
+  return [assume(BOOT_STAGE.test(status.stage), say`a known stage`)];
+}
+
 async function first<Item>(stream: AsyncIterable<Item>): Promise<Item | undefined> {
   for await (const item of stream) return item;
   return undefined;
@@ -196,6 +204,7 @@ export const machines: Part = {
     eachNode(say`iSCSI records`, iscsi),
     eachNode(say`config`, config),
     eachNode(say`next boot`, nextBoot),
+    eachNode(say`boot status`, bootStatus),
     eachNode(say`events, kernel log`, streams),
     { title: say`discovery`, run: discovery },
   ],

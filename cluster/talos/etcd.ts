@@ -1,3 +1,4 @@
+import semver from "semver";
 import type { Etcd, EtcdAlarm, EtcdLaunch, EtcdMember, EtcdStatus } from "../machine";
 import { withoutAddresses } from "./addresses";
 import { api } from "./api";
@@ -28,7 +29,8 @@ export class TalosEtcd implements Etcd {
       leaderId,
       learner: isLearner,
       errors: errors.map(withoutAddresses),
-      ...(storageVersion && { storageVersion }),
+      // Talos says "unknown" where it cannot work it out.
+      ...(semver.valid(storageVersion) && { storageVersion }),
     };
   }
 

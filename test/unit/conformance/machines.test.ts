@@ -83,6 +83,8 @@ describe("Talos nodes", () => {
       answering("config", `machine: ${PRIVATE}`),
       /^config: mismatch: .*unexpected form/,
     ],
+    ["a boot that has not finished", {}, answering("bootStatus", { stage: "booting", unmet: ["services"] })],
+    ["a new boot stage", {}, answering("bootStatus", { stage: PRIVATE, unmet: [] }), /^boot status: mismatch/],
     ["a next boot with no version", {}, answering("nextBoot", { version: PRIVATE }), /^next boot: mismatch/],
     [
       "a missing folder that looks empty",
@@ -133,7 +135,7 @@ test("a hundred silent nodes are each asked for nothing but a boot ID, and share
     throw new Unreachable(PRIVATE);
   }
   const lines = await faults(targetOf(world, { machine: () => ({ bootId }) }), "Machines");
-  expect(lines).toHaveLength(9);
+  expect(lines).toHaveLength(10);
   for (const line of lines) expect(line).toMatch(/: unread: worker 1, worker 2, worker 3 and 97 more: no answer$/);
   expect(calls).toBe(200);
   expect(most).toBeGreaterThanOrEqual(50);
@@ -155,17 +157,21 @@ describe("etcd", () => {
         raftAppliedIndex: 3,
         learner: false,
         errors: [],
+        storageVersion: "3.6.0",
       },
+      launch: { version: "3.6", flags: [] },
+      talos: "v1.13.7",
       alarms: [],
       quota: 1000,
       config: "version: v1alpha1",
       chunks: [database.subarray(0, 7), database.subarray(7), createHash("sha256").update(database).digest()],
     };
-    const calls = ["members", "status", "alarms", "quota"].map((name) => [name, async () => state[name]]);
+    const calls = ["members", "status", "alarms", "quota", "launch"].map((name) => [name, async () => state[name]]);
     const etcd = { ...Object.fromEntries(calls), snapshot: () => state.chunks };
     const world = new World(["cp-1"]);
     world.member("cp-1").address = "127.0.0.1";
-    const machine = () => ({ etcd, bootId: async () => "boot", config: async () => state.config });
+    const describe = async () => ({ version: state.talos });
+    const machine = () => ({ etcd, describe, bootId: async () => "boot", config: async () => state.config });
     return { state, target: targetOf(world, { machine }) };
   }
   const withArguments = (state, line) => (state.config = `cluster:\n  etcd:\n    extraArgs:\n      ${line}`);
@@ -180,6 +186,10 @@ describe("etcd", () => {
     ["a size that went unread", (s) => (s.status.dbSizeInUse = 0), /^status: mismatch: .*size/],
     ["an alarm that went unread", (s) => s.status.errors.push("memberID:1 alarm:NOSPACE"), /^alarms: mismatch/],
     ["a quota that went unread", (s) => withArguments(s, 'quota-backend-bytes: "8000"'), /^quota: mismatch/],
+    ["data of the minor before", (s) => (s.launch.version = "3.7")],
+    ["a Talos too old to give the data's version", (s) => ((s.talos = "v1.10.9"), delete s.status.storageVersion)],
+    ["a data version that went unread", (s) => delete s.status.storageVersion, /^versions: mismatch: .*its data/],
+    ["data newer than the image", (s) => (s.status.storageVersion = "3.7.0"), /^versions: mismatch: .*no newer/],
     ["a snapshot with no hash", (s) => s.chunks.pop(), /^snapshot: mismatch: .*SHA-256/],
     [
       "metrics by other names",

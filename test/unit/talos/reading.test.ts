@@ -2,6 +2,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { Unreachable } from "../../../cluster/errors";
+import { TalosEtcd } from "../../../cluster/talos/etcd";
 import { Transcript } from "../../../cluster/talos/transcript";
 import { LONGHORN_SCHEMATIC, startNodes } from "./stand-ins";
 
@@ -48,6 +49,47 @@ test("a stale default boot entry shows as a next boot that switches", async () =
   const files = { "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f": variable };
   const { machine } = await startNodes({ cp: { files } });
   expect(await machine("cp").nextBoot()).toEqual({ version: "v1.11.5", switches: true });
+});
+
+test("a default boot entry is not believed on a node that did not boot through systemd-boot", async () => {
+  const { machine, talos } = await startNodes({ cp: {} });
+  const { efi } = talos.node("cp").bootloader;
+  efi.setLoader("LoaderEntryDefault", "Talos-v1.13.9.efi");
+  for (const name of ["LoaderEntrySelected", "StubInfo"]) efi.setLoader(name, "");
+  expect(await machine("cp").nextBoot()).toBeUndefined();
+  efi.setLoader("StubInfo", "systemd-stub 257");
+  expect(await machine("cp").nextBoot()).toEqual({ version: "v1.13.9", switches: true });
+});
+
+test.each([
+  ["booting", false, false],
+  ["booting", true, false],
+  ["running", false, false],
+  ["running", true, true],
+])("an image is kept only once Talos is running and ready: %s, %s", async (stage, ready, isKept) => {
+  const { machine, talos, returned } = await startNodes({ cp: {} });
+  await returned("cp", 0);
+  talos.node("cp").setStage(stage, ready);
+  expect(await machine("cp").bootConfirmed()).toBe(isKept);
+});
+
+test.each([
+  ["3.7.0", "3.7.0"],
+  ["unknown", undefined],
+  ["", undefined],
+])("etcd's storage version %j is read as %s", async (storageVersion, expected) => {
+  const etcd = new TalosEtcd({ read: async () => ({ memberStatus: { errors: [], storageVersion } }) });
+  expect((await etcd.status()).storageVersion).toBe(expected);
+});
+
+test.each([
+  ["registry.k8s.io/etcd:v3.6.5", "3.6"],
+  [`registry.invalid:5000/etcd:3.5.21-0@sha256:${"a".repeat(64)}`, "3.5"],
+  ["registry.invalid:5000/etcd:latest", undefined],
+])("the etcd image %s is of the minor %s", async (image, version) => {
+  const yamlSpec = JSON.stringify({ image, extraArgs: { "experimental-x": "1" } });
+  const etcd = new TalosEtcd({ read: async () => ({ resource: { spec: { yamlSpec } } }) });
+  expect(await etcd.launch()).toEqual({ version, flags: ["experimental-x"] });
 });
 
 test("a service with no health check is told apart from an unhealthy one", async () => {

@@ -1,6 +1,10 @@
+import { status } from "@grpc/grpc-js";
 import { describe, expect, test, vi } from "vitest";
 import { NotDelivered, Unreachable } from "../../../cluster/errors";
+import { api } from "../../../cluster/talos/api";
+import { callFailure } from "../../../cluster/talos/failures";
 import { EMPTY_SCHEMATIC } from "../../../cluster/talos/image";
+import { lifecycleUpgrade } from "../../../cluster/talos/lifecycle-upgrade";
 import { BOOT0004, installOptions, LONGHORN_SCHEMATIC, PADDED_BOOT_ENTRY, startNodes, target } from "./stand-ins";
 
 const NVRAM_ERROR =
@@ -110,6 +114,35 @@ describe.each([
   test("the extensions follow the image's schematic", async () => {
     const { reboot } = await install({}, target(from, EMPTY_SCHEMATIC));
     expect(await reboot()).toMatchObject({ version: from, schematic: EMPTY_SCHEMATIC, extensions: [] });
+  });
+});
+
+describe("a lifecycle upgrade that ends with the status INTERNAL", () => {
+  test("is refused, in the node's words, when the node cannot start the installer", async () => {
+    const { w, node, hardware } = await worker({});
+    node.images.get = () => undefined;
+    expect(await w.install(target("v1.13.9"), installOptions())).toMatchObject({
+      outcome: "refused",
+      output: expect.stringContaining("not found in containerd store"),
+    });
+    expect(hardware.installs).toBe(0);
+  });
+
+  test.each([
+    ["upgrade failed: failed to create container: no space left on device", "refused"],
+    ["failed to get system disk: not found", "refused"],
+    ["system disk not found", "refused"],
+    ["upgrade failed: failed to record installer PID: closed", "unknown"],
+    ["upgrade failed: failed to wait for task: closed", "unknown"],
+    ["upgrade failed: task exited with error: killed", "unknown"],
+    ["upgrade failed: failed to send exit code: closed", "unknown"],
+    ["Received RST_STREAM with code 2", "unknown"],
+  ])("with %j is %s", async (details, outcome) => {
+    async function* stream(rpc) {
+      if (rpc !== api.pull) throw callFailure({ code: status.INTERNAL, details }, "talosconfig");
+      yield { name: "pinned" };
+    }
+    expect(await lifecycleUpgrade({ stream }, "image", installOptions())).toMatchObject({ outcome, output: details });
   });
 });
 

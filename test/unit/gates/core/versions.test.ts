@@ -22,7 +22,6 @@ table("versions", [
   ["down a minor, allowed", asIs, to("v1.12.6", downgrade), /^warn w-1/],
   ["down two, allowed or not", asIs, to("v1.11.6", downgrade), /^block w-1: .* installer refuses/],
   ["a rollback by a minor", asIs, to("v1.12.6", { operation: "rollback" })],
-  ["a rollback that takes etcd down a minor", runs("v1.14.0"), to("v1.13.9", { of: ["cp-1", "w-1"], operation: "rollback" }), /^warn cp-1: .* from 3.7 to 3.6/],
   ["the latest 1.14", (w) => ((w.apiServer = "v1.37.3"), runs("v1.13.10")(w)), to("v1.14.7", all)],
   ["1.15, at both ends of its range", (w) => ((w.apiServer = "v1.38.0"), kubelet("v1.33.0")(w), runs("v1.14.7")(w)), to("v1.15.0", all)],
   ["1.15 with Kubernetes 1.32", (w) => (kubelet("v1.32.9")(w), runs("v1.14.7")(w)), to("v1.15.0"), /^block w-1: .* 1.33 to 1.38/],
