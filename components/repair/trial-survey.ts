@@ -17,6 +17,12 @@ const WITH_TRIAL: OperationName[] = ["upgrade", "rollback", "reboot", "add", "re
 export const OR_SKIP_TRIAL = "or give a reason to do without it in paceline:stores.iscsi.skipTrial";
 
 export async function judgeTrial(look: Look, turn: Turn, settings: Settings): Promise<Finding[]> {
+  const findings = await foresee(look, turn, settings);
+  // An admission webhook may have gone with the node that this run is to bring back.
+  return turn.excused.length > 0 ? findings.map((finding) => ({ ...finding, verdict: "warn" })) : findings;
+}
+
+async function foresee(look: Look, turn: Turn, settings: Settings): Promise<Finding[]> {
   const [first] = turn.subjects;
   const { skipTrial, storageClass: named } = settings.stores.iscsi;
   const isDue = first && WITH_TRIAL.includes(turn.operation) && !skipTrial;

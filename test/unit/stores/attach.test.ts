@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { proveStorage, removeLeftovers } from "../../../components/repair";
+import { CannotAttach, proveStorage, removeLeftovers } from "../../../components/repair";
+import { ago, condition } from "../gates/core/world";
 import { type Json, standIn } from "./stand-in";
 
 const named = (name: string, rest = {}) => ({ metadata: { name }, ...rest });
@@ -82,6 +83,11 @@ test.each([
     { storageclasses: [longhorn("safe", { parameters: { encrypted: "true" } })] },
     /no plain/,
   ],
+  [
+    "only the class that Longhorn makes for restored volumes",
+    { storageclasses: [longhorn("longhorn-static")] },
+    /no plain/,
+  ],
   ["no Longhorn on the node", { "longhorn nodes": [named("w-2")] }, /does not run on w-1/],
   ["another party's cordon", { nodes: [named("w-1", { spec: { unschedulable: true } })] }, /cordoned/],
 ])("with %s it is skipped, and says why", async (_, objects, reason) => {
@@ -89,6 +95,49 @@ test.each([
   Object.assign(node.objects, objects);
   expect(await proveStorage(node.run, "w-1")).toEqual({ outcome: "skipped", reason: expect.stringMatching(reason) });
   expect(node.created).toEqual([]);
+});
+
+test("it is skipped for the operator's reason", async () => {
+  const node = withStorage({ skipTrial: "every disk is overcommitted" });
+  expect(await proveStorage(node.run, "w-1")).toEqual({ outcome: "skipped", reason: "every disk is overcommitted" });
+  expect(node.created).toEqual([]);
+});
+
+test("it is skipped on a node that Longhorn was kept off before the roll", async () => {
+  const node = withStorage();
+  const down = condition("Ready", false, { reason: "ManagerPodMissing", lastTransitionTime: ago(9_000) });
+  node.objects["longhorn nodes"] = [named("w-1", { status: { conditions: [down] } })];
+  const turn = node.turn({ phase: "post", subjects: [{ ...node.subject, leftAt: new Date(ago(300)) }] });
+  expect(await proveStorage(node.run, "w-1", turn)).toEqual({
+    outcome: "skipped",
+    reason: "driver.longhorn.io does not run on w-1",
+  });
+});
+
+test("it is skipped where Longhorn has no room for it", async () => {
+  const node = withStorage();
+  expect(await proveStorage(node.run, "w-1", node.turn({ phase: "post" }))).toEqual({
+    outcome: "skipped",
+    reason: expect.stringContaining("room for a new volume on 0 nodes"),
+  });
+});
+
+test("only a volume that was there to be attached counts against the node", async () => {
+  const failure = (spoil) => {
+    const node = withStorage({}, "exit status 7");
+    const provision = node.controllers.onCreate;
+    node.controllers.onCreate = (plural, object) => spoil(() => provision(plural, object), node.objects);
+    return proveStorage(node.run, "w-1").catch((error) => [error instanceof CannotAttach, error.message]);
+  };
+  const unscheduled = async (provision, objects) => {
+    await provision();
+    // Longhorn gives a new volume its PersistentVolume's name.
+    const status = { state: "detached", conditions: [condition("Scheduled", false)] };
+    objects["longhorn volumes"].push(named("pv", { spec: {}, status }));
+  };
+  expect(await failure((provision) => provision())).toEqual([true, expect.stringContaining("to attach")]);
+  expect(await failure(async () => undefined)).toEqual([false, expect.stringContaining("to be provisioned")]);
+  expect(await failure(unscheduled)).toEqual([false, expect.stringContaining("to be scheduled")]);
 });
 
 test("what an interrupted run left is removed, and nothing else", async () => {
