@@ -1,3 +1,6 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
 import { NotDelivered, Unreachable } from "../../../cluster/errors";
 import { defrag } from "../../../components/operations/defrag";
@@ -113,6 +116,21 @@ describe("the run", () => {
 
   test("disarms NOSPACE after the leader", async () => {
     expect(await roll(full())).toEqual({ calls: ["cp-2", "cp-3", "cp-1", "disarm"] });
+  });
+
+  test("ends a call that hangs at its deadline, though garbage is collected meanwhile", async () => {
+    setFlagsFromString("--expose-gc");
+    const collect = runInNewContext("gc");
+    const world = cluster(900, 200);
+    async function defragment(signal) {
+      await sleep(10);
+      collect();
+      await sleep(3_000, undefined, { signal }).catch(() => undefined);
+      throw new Error(signal.aborted ? "the deadline came" : "the deadline was lost");
+    }
+    const config = { operation: "defrag", timeouts: { boot: "1s" } };
+    const { perform } = runOver(world, (await planOf(defrag, world)).due, { config, changes: () => ({ defragment }) });
+    expect(await perform(defrag)).toBe("the deadline came");
   });
 
   test("only disarms, where only that is left", async () => {

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { pods } from "../../../cluster/kube/kinds";
 import { drainTiers } from "../../../components/steps/evict";
 import { countWorkloads, judgeWorkloads } from "../../../gates/workloads";
+import { ago, NOW } from "../gates/core/world";
 
 function pod(
   name: string,
@@ -22,7 +23,7 @@ function pod(
 }
 
 describe("a workload that had two ready pods", () => {
-  const before = countWorkloads([pod("a"), pod("b", { node: "w-2" }), pod("report", { kind: "Job" })], "w-1");
+  const before = countWorkloads([pod("a"), pod("b", { node: "w-2" }), pod("report", { kind: "Job" })], "w-1", NOW);
   const verdicts = (now, wanted) =>
     judgeWorkloads({ pods: now, wanted: new Map([["Deployment shop/web", wanted]]) }, before).map(
       ({ verdict }) => verdict,
@@ -35,6 +36,18 @@ describe("a workload that had two ready pods", () => {
     ["has recovered if it was scaled down meanwhile", [pod("a")], 1, []],
     ["only warns of a third that was never ready", [pod("a"), pod("b"), pod("c", { ready: false })], 3, ["warn"]],
   ])("%s", (_, now, wanted, expected) => expect(verdicts(now, wanted)).toEqual(expected));
+});
+
+test.each([
+  ["between two crashes of a loop", 412, 20, 5, 0],
+  ["that has run well since its loop ended", 412, 20, 3_600, 1],
+  ["that restarted once", 1, 20, 5, 1],
+  ["that has just restarted after a long run", 9, 86_400, 5, 1],
+])("a Ready pod %s is counted accordingly", (_, restartCount, ranFor, crashedAgo, ready) => {
+  const terminated = { startedAt: ago(crashedAgo + ranFor), finishedAt: ago(crashedAgo) };
+  const containerStatuses = [{ restartCount, lastState: { terminated }, state: { running: {} } }];
+  const restarted = pods.schema.parse({ ...pod("a"), status: { ...pod("a").status, containerStatuses } });
+  expect(countWorkloads([restarted], "w-1", NOW)).toEqual([{ workload: "Deployment shop/web", ready }]);
 });
 
 test("a drain takes the lowest priority first, and storage last whatever its priority", () => {
