@@ -6,7 +6,7 @@ import type { NodeRecord, RunRecord } from "./record";
 export function mergeRuns(journal: RunRecord[], copy: RunRecord[]): RunRecord[] {
   const rest = [...copy];
   const merged: RunRecord[] = [];
-  for (const run of journal) {
+  for (const run of withoutDoubles(journal)) {
     const twin = rest.findIndex((other) => isSameRun(run, other));
     const firstLater = rest.findIndex((other) => !isBefore(other, run));
     merged.push(...rest.splice(0, twin >= 0 ? twin : firstLater >= 0 ? firstLater : rest.length));
@@ -24,6 +24,14 @@ export function mergeRuns(journal: RunRecord[], copy: RunRecord[]): RunRecord[] 
 }
 
 const keyOf = ({ startedAt, node }: NodeRecord): string => `${startedAt} ${node}`;
+
+/** A write-back that was cut off leaves a run under both its old number and its new one. */
+function withoutDoubles(journal: RunRecord[]): RunRecord[] {
+  return journal.reduce<RunRecord[]>((runs, run) => {
+    const stale = runs.find((other) => other.operation === run.operation && isSameRun(run, other));
+    return [...runs.filter((other) => other !== stale), stale ? mergeRun(run, stale) : run];
+  }, []);
+}
 
 /** Not by number, since a run that finds no journal starts again at 1. */
 function isSameRun(run: RunRecord, other: RunRecord): boolean {

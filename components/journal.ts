@@ -117,8 +117,11 @@ export function lackedBy(journal: RunRecord[], history: RunRecord[]): RunRecord[
 export async function restoreJournal(kube: Kube, journal: RunRecord[], history: RunRecord[]): Promise<void> {
   for (const run of lackedBy(journal, history).toReversed()) {
     const displaced = journal.find(({ number }) => number === run.number)?.nodes ?? [];
-    for (const { node } of displaced.filter(({ node }) => !run.nodes.some((other) => other.node === node)))
+    // Before the run's own entry, so that no run is ever read with another's attempts.
+    for (const { node, startedAt } of displaced) {
+      if (run.nodes.some((other) => other.node === node && other.startedAt === startedAt)) continue;
       await kube.delete(entries, { name: entryName(run.number, node) });
+    }
     await writeRun(kube, run);
     for (const node of run.nodes) await writeNode(kube, node);
   }

@@ -74,6 +74,8 @@ function underWay(finished: RunRecord, done: number): RunRecord {
   return { ...finished, ...open, nodes: [...finished.nodes.slice(0, done), ...current] };
 }
 
+const startsOf = (records) => [...records.values()].map(({ startedAt }) => startedAt);
+
 /** Also writes the result back, which must leave nothing to mend. */
 async function merge(journal: Journal, outputs: RunRecord[]): Promise<RunRecord[]> {
   const found = await journal.read();
@@ -134,7 +136,6 @@ test("runs that started again from 1, in an emptied journal, are numbered after 
     const merged = await merge(journal, outputs);
 
     const all = [...outputs, ...survivors];
-    const startsOf = (records) => [...records.values()].map(({ startedAt }) => startedAt);
     expect(startsOf(merged)).toEqual(startsOf(all));
     expect(startsOf(changedBy("upgrade", merged))).toEqual(startsOf(changedBy("upgrade", all)));
     expect(startsOf(unfinishedAttempts(merged))).toEqual(startsOf(unfinishedAttempts(all)));
@@ -142,6 +143,27 @@ test("runs that started again from 1, in an emptied journal, are numbered after 
       expect(number).toBeGreaterThan(merged[at - 1]?.number ?? 0);
       expect(nodes.filter((node) => node.run !== number)).toEqual([]);
     });
+  });
+  await fc.assert(holds, SEEDED);
+});
+
+test("writing the merge back may be cut off after any call, and comes to the same when it is tried again", async () => {
+  const holds = fc.asyncProperty(sketches(4), sketches(4), losses, fc.nat(40), async (first, second, isLost, calls) => {
+    const outputs = trimmed(historyOf(first));
+    const journal = await Journal.of(trimmed(historyOf(second, 20)), isLost);
+    const later = await journal.read();
+    const wanted = mergeRuns(later, outputs);
+    let left = calls;
+    const failing = Object.entries(journal.kube).map(([name, call]) => [
+      name,
+      (...given) => (left-- > 0 ? call(...given) : Promise.reject(new Error("killed"))),
+    ]);
+    await restoreJournal(Object.fromEntries(failing), later, wanted).catch(() => undefined);
+
+    const merged = await merge(journal, outputs);
+    expect(startsOf(merged)).toEqual(startsOf(wanted));
+    expect(startsOf(changedBy("upgrade", merged))).toEqual(startsOf(changedBy("upgrade", wanted)));
+    expect(startsOf(unfinishedAttempts(merged))).toEqual(startsOf(unfinishedAttempts(wanted)));
   });
   await fc.assert(holds, SEEDED);
 });
