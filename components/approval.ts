@@ -20,8 +20,11 @@ const NOT_SAFEGUARDS: (keyof Settings)[] = [
   ...(["operation", "request", "rebootMode", "outages", "exceptions", "approve"] as const),
   ...(["version", "nodes", "confirm", "role", "maxNodes", "onlyIfPending", "windows", "timeouts"] as const),
   ...(["kubeconfig", "talosconfig", "snapshots", "namespace", "footprint"] as const),
-  ...(["monitoring", "openbao", "webhook"] as const),
+  ...(["monitoring", "webhook"] as const),
 ];
+
+/** Of `openbao`, only these choose the pods that its gate guards. The rest holds secrets, or says how to connect. */
+const OPENBAO_SAFEGUARDS = ["openbao.namespace", "openbao.appName"];
 
 /** The settings that differ from their defaults, by path. */
 function changedSafeguards(settings: Settings): [string, unknown][] {
@@ -37,6 +40,7 @@ function changedSafeguards(settings: Settings): [string, unknown][] {
   return keys
     .filter((key) => !NOT_SAFEGUARDS.includes(key))
     .flatMap((key) => differences(key, settings[key], defaults[key]))
+    .filter(([path]) => !path.startsWith("openbao.") || OPENBAO_SAFEGUARDS.includes(path))
     .sort(([a], [b]) => a.localeCompare(b, "en"));
 }
 

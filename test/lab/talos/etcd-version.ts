@@ -5,7 +5,7 @@ import type { TalosNode } from "./node";
 import { type Call, type Methods, StatusError } from "./wire";
 
 /** The minor of etcd 3 that a Talos release runs. */
-const etcdMinor = (talos: string) => (semver.gte(talos, "1.14.0-0") ? 7 : semver.gte(talos, "1.11.0-0") ? 6 : 5);
+export const etcdMinor = (talos: string) => (semver.gte(talos, "1.14.0-0") ? 7 : semver.gte(talos, "1.11.0-0") ? 6 : 5);
 
 export class EtcdVersion {
   private stored?: number;

@@ -1,6 +1,7 @@
 import { status } from "@grpc/grpc-js";
 import semver from "semver";
 import { stringify } from "yaml";
+import { etcdMinor } from "./etcd-version";
 import { KUBERNETES_KINDS } from "./kubernetes-upgrade";
 import type { TalosNode } from "./node";
 import { type Call, type Cluster, encode, type Methods, StatusError } from "./wire";
@@ -56,7 +57,8 @@ function etcdSpec(node: TalosNode, { lab }: Cluster) {
   if (node.host.role !== "controlplane") return undefined;
   const quota = (node.spec.etcdQuota ?? lab?.scenario.etcd.quotaBytes)?.toString();
   const flag = semver.gte(node.version, "1.13.0-0") ? { values: [quota] } : quota;
-  return one("etcd", { name: node.host.name, extraArgs: quota ? { "quota-backend-bytes": flag } : {} });
+  const image = `registry.k8s.io/etcd:v3.${etcdMinor(node.version)}.0`;
+  return one("etcd", { name: node.host.name, image, extraArgs: quota ? { "quota-backend-bytes": flag } : {} });
 }
 
 function member({ host, version }: TalosNode): [string, Resource] {

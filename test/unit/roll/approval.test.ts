@@ -50,6 +50,7 @@ describe("safeguards and commands", () => {
     { gates: { own: { off: "r" } } },
     { gateModules: ["own.js"] },
     { parked: ["cp-3"] },
+    { openbao: { appName: "other" } },
     { ignoreWorkloads: ["shop/web"] },
     { outages: { workloads: ["shop/web"] } },
     { stores: { iscsi: { disposition: "accept", reason: "r" } } },
