@@ -60,7 +60,11 @@ export interface InstallResult {
   output: string;
 }
 
+/** Awaited once the way to the node is found and only the call itself is left to send. It refuses by throwing. */
+export type BeforeSend = () => Promise<void>;
+
 export interface InstallOptions {
+  beforeSend?: BeforeSend;
   rebootMode: RebootMode;
   /** Talos's older call refuses one of two etcd members, unless forced. */
   mayLoseQuorum?: boolean;
@@ -120,12 +124,12 @@ export interface Etcd {
   /** Talos only. */
   launch?(): Promise<EtcdLaunch>;
   /** The database, followed by its SHA-256. */
-  snapshot(signal: AbortSignal): AsyncIterable<Uint8Array>;
+  snapshot(signal: AbortSignal, beforeSend?: BeforeSend): AsyncIterable<Uint8Array>;
   /** Does nothing on a member that does not lead. */
-  forfeitLeadership(): Promise<void>;
-  defragment(signal: AbortSignal): Promise<void>;
+  forfeitLeadership(beforeSend?: BeforeSend): Promise<void>;
+  defragment(signal: AbortSignal, beforeSend?: BeforeSend): Promise<void>;
   disarmAlarms(): Promise<void>;
-  removeMember(id: string): Promise<void>;
+  removeMember(id: string, beforeSend?: BeforeSend): Promise<void>;
 }
 
 /** `install`, `reboot` and `rollback` are sent at most once: a lost reply is never a reason to send them again. */
@@ -151,10 +155,10 @@ export interface Machine {
    * and Talos until it has been running and ready.
    */
   bootConfirmed(): Promise<boolean>;
-  pull(target: Target, signal: AbortSignal): Promise<void>;
+  pull(target: Target, signal: AbortSignal, beforeSend?: BeforeSend): Promise<void>;
   /** Throws only if the request was certainly not delivered. */
   install(target: Target, options: InstallOptions): Promise<InstallResult>;
-  reboot(mode: RebootMode): Promise<void>;
+  reboot(mode: RebootMode, beforeSend?: BeforeSend): Promise<void>;
   /** Switches to the other boot slot and reboots. A toggle. False, with nothing done, if that slot is empty. */
-  rollback(): Promise<boolean>;
+  rollback(beforeSend?: BeforeSend): Promise<boolean>;
 }

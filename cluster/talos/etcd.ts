@@ -1,5 +1,5 @@
 import semver from "semver";
-import type { Etcd, EtcdAlarm, EtcdLaunch, EtcdMember, EtcdStatus } from "../machine";
+import type { BeforeSend, Etcd, EtcdAlarm, EtcdLaunch, EtcdMember, EtcdStatus } from "../machine";
 import { withoutAddresses } from "./addresses";
 import { api } from "./api";
 import { TalosError } from "./failures";
@@ -57,25 +57,26 @@ export class TalosEtcd implements Etcd {
     };
   }
 
-  async *snapshot(signal: AbortSignal): AsyncIterable<Uint8Array> {
+  async *snapshot(signal: AbortSignal, beforeSend?: BeforeSend): AsyncIterable<Uint8Array> {
     const route = await this.node.route();
+    await beforeSend?.();
     const limits = { timeout: WHOLE_DATABASE_TIMEOUT, signal };
     for await (const chunk of route.stream(api.etcdSnapshot, {}, limits)) yield bytesOf(chunk);
   }
 
-  forfeitLeadership(): Promise<void> {
-    return this.node.change(api.etcdForfeitLeadership);
+  forfeitLeadership(beforeSend?: BeforeSend): Promise<void> {
+    return this.node.change(api.etcdForfeitLeadership, {}, { beforeSend });
   }
 
-  defragment(signal: AbortSignal): Promise<void> {
-    return this.node.change(api.etcdDefragment, {}, { timeout: WHOLE_DATABASE_TIMEOUT, signal });
+  defragment(signal: AbortSignal, beforeSend?: BeforeSend): Promise<void> {
+    return this.node.change(api.etcdDefragment, {}, { timeout: WHOLE_DATABASE_TIMEOUT, signal, beforeSend });
   }
 
   disarmAlarms(): Promise<void> {
     return this.node.change(api.etcdDisarmAlarms);
   }
 
-  removeMember(id: string): Promise<void> {
-    return this.node.change(api.etcdRemoveMember, { memberId: BigInt(`0x${id}`).toString() });
+  removeMember(id: string, beforeSend?: BeforeSend): Promise<void> {
+    return this.node.change(api.etcdRemoveMember, { memberId: BigInt(`0x${id}`).toString() }, { beforeSend });
   }
 }

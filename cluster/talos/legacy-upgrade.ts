@@ -44,6 +44,7 @@ export async function legacyUpgrade(
       })
       .finally(() => clearTimeout(tooLate));
 
+    await options.beforeSend?.();
     const request = { image, rebootMode: REBOOT_MODES[options.rebootMode], force: options.mayLoseQuorum };
     const { outcome, reason } = await Promise.race([
       refusal(collect(route.stream(api.legacyUpgrade, request, limits)), transcript),

@@ -42,6 +42,7 @@ export async function lifecycleUpgrade(route: Route, image: string, options: Ins
     throw error instanceof Unreachable ? new NotDelivered(error.message) : error;
   }
 
+  await options.beforeSend?.();
   let hasStarted = false;
   try {
     const request = { containerd: IMAGE_STORE, source: { imageName } };

@@ -1,6 +1,7 @@
 import semver from "semver";
 import { InputError, Unreachable } from "../errors";
 import type {
+  BeforeSend,
   BootStatus,
   Etcd,
   FileEntry,
@@ -123,9 +124,10 @@ export class TalosMachine implements Machine {
     return stage === "running" && unmet.length === 0;
   }
 
-  async pull(target: Target, signal: AbortSignal): Promise<void> {
+  async pull(target: Target, signal: AbortSignal, beforeSend?: BeforeSend): Promise<void> {
     const image = imageOf(target);
     const route = await this.node.route();
+    await beforeSend?.();
     if (hasLifecycleService(route)) {
       await pullImage(route, image, signal);
       return;
@@ -137,17 +139,18 @@ export class TalosMachine implements Machine {
   async install(target: Target, options: InstallOptions): Promise<InstallResult> {
     const image = imageOf(target);
     const route = await this.node.route();
+    await options.beforeSend?.();
     if (hasLifecycleService(route)) return lifecycleUpgrade(route, image, options);
     return legacyUpgrade(route, image, options, () => this.bootId());
   }
 
-  reboot(mode: RebootMode): Promise<void> {
-    return this.node.change(api.reboot, { mode: REBOOT_MODES[mode] });
+  reboot(mode: RebootMode, beforeSend?: BeforeSend): Promise<void> {
+    return this.node.change(api.reboot, { mode: REBOOT_MODES[mode] }, { beforeSend });
   }
 
-  async rollback(): Promise<boolean> {
+  async rollback(beforeSend?: BeforeSend): Promise<boolean> {
     try {
-      await this.node.change(api.rollback);
+      await this.node.change(api.rollback, {}, { beforeSend });
       return true;
     } catch (error) {
       if (error instanceof TalosError && NO_OTHER_SLOT.test(error.message)) return false;

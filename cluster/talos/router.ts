@@ -1,4 +1,5 @@
 import { AccessDenied, NotDelivered, Unreachable } from "../errors";
+import type { BeforeSend } from "../machine";
 import { api, type Rpc } from "./api";
 import { type CallOptions, Endpoint } from "./endpoint";
 import { NO_ANSWER_IN_TIME } from "./failures";
@@ -67,8 +68,13 @@ export class NodeApi {
   }
 
   /** Sends a change once. Only `NotDelivered` means that it may be sent again. */
-  async change(rpc: Rpc<unknown>, request: object = {}, limits: Partial<CallOptions> = {}): Promise<void> {
+  async change(
+    rpc: Rpc<unknown>,
+    request: object = {},
+    { beforeSend, ...limits }: Partial<CallOptions> & { beforeSend?: BeforeSend } = {},
+  ): Promise<void> {
     const route = await this.route();
+    await beforeSend?.();
     await collect(route.stream(rpc, request, { timeout: CHANGE_TIMEOUT, ...limits }));
   }
 }
