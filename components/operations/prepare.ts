@@ -2,7 +2,7 @@
 import pRetry from "p-retry";
 import { describeError } from "../../cluster/errors";
 import { isReady, nameOf, nodes } from "../../cluster/kube/kinds";
-import type { Target } from "../../cluster/machine";
+import type { BeforeSend, Target } from "../../cluster/machine";
 import { TalosError } from "../../cluster/talos/failures";
 import { askEach, Look } from "../../gates/look";
 import { inspectStores } from "../../gates/stores";
@@ -10,16 +10,22 @@ import { surveyTurn } from "../attempt";
 import { writeRun } from "../journal";
 import { pullRepairImage } from "../repair";
 import { mayRepair, repair } from "../steps/migrate";
+import { requireMayStart } from "../steps/preflight";
 import { GaveUp, withDeadline } from "../waiting";
 import { bystanders } from "./selection";
-import type { Attempt, Run } from "../step";
+import { type Attempt, Pause, type Run } from "../step";
 
 const PULL_RETRIES = 3;
 
 /** From 1.14 Talos tries only once. Before that it tries for 20 minutes, and says why only in its log. */
-export async function pull(run: Run, node: string, target: Target): Promise<void> {
+export async function pull(
+  run: Run,
+  node: string,
+  target: Target,
+  beforeSend: BeforeSend = () => run.confirmLock(),
+): Promise<void> {
   const signal = withDeadline(run.signal, run.settings.timeouts.boot);
-  const tryOnce = (): Promise<void> => run.insist(() => run.cluster.machine(node).pull(target, signal));
+  const tryOnce = (): Promise<void> => run.insist(() => run.cluster.machine(node).pull(target, signal, beforeSend));
   const mayPass = (error: Error): boolean => error instanceof TalosError && !/not found/i.test(error.message);
   await pRetry(tryOnce, { retries: PULL_RETRIES, shouldRetry: mayPass, signal: run.signal }).catch((error: unknown) => {
     if (!(error instanceof GaveUp) || run.cluster.machines.kind !== "talos") throw error;
@@ -29,7 +35,8 @@ export async function pull(run: Run, node: string, target: Target): Promise<void
 
 /** Talos collects an unused image after an hour or so, and a pull after the drain is downtime. */
 export async function pullAgain(run: Run, { work }: Attempt): Promise<void> {
-  if (work.target && !work.resumes && work !== run.work[0]) await pull(run, work.node, work.target);
+  if (work.target && !work.resumes && work !== run.work[0])
+    await pull(run, work.node, work.target, () => requireMayStart(run));
 }
 
 /**
@@ -42,9 +49,10 @@ export async function pullEverywhere(run: Run): Promise<void> {
   run.status(`pulling the image on ${targets.size} node(s)`);
   const results = await askEach([...targets.keys()], async (node) => {
     const target = targets.get(node);
-    if (target) await pull(run, node, target);
+    if (target) await pull(run, node, target, () => requireMayStart(run));
     run.status(`pulled the image on ${++pulled} of ${targets.size} node(s)`);
   });
+  for (const result of results.values()) if (result instanceof Pause) throw result;
   const faults = [...results].flatMap(([node, result]) =>
     result instanceof Error ? `${node}: ${describeError(result)}` : [],
   );

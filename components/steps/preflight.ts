@@ -40,6 +40,13 @@ export async function requireOpenWindow(run: Run, { work }: Attempt): Promise<un
   if (closed && !(await isAlreadyOut(run, work))) throw new Pause(closed);
 }
 
+/** For a snapshot or a pull, which disrupt nothing and so need no clearance. */
+export async function requireMayStart(run: Run): Promise<void> {
+  await run.confirmLock();
+  const closed = whyClosed(run.settings.windows, run.cluster.kube.now());
+  if (closed) throw new Pause(closed);
+}
+
 export async function isAlreadyOut(run: Run, { node: name, resumes }: Work): Promise<boolean> {
   if (!resumes) return false;
   const node = await run.insist(() => run.cluster.kube.get(nodes, { name }));

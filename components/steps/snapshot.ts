@@ -8,8 +8,9 @@ import { describeError } from "../../cluster/errors";
 import { projectFolder } from "../../cluster/paths";
 import type { Finding } from "../../gates/gate";
 import type { RunRecord } from "../record";
-import type { Run } from "../step";
+import { Pause, type Run } from "../step";
 import { withDeadline } from "../waiting";
+import { requireMayStart } from "./preflight";
 
 const HASH_BYTES = 32;
 
@@ -25,13 +26,14 @@ export async function takeSnapshot(run: Run): Promise<void> {
     try {
       const signal = withDeadline(run.signal, settings.timeouts.boot);
       record.snapshot = await saveSnapshot(
-        cluster.machine(member.name).etcd.snapshot(signal),
+        cluster.machine(member.name).etcd.snapshot(signal, () => requireMayStart(run)),
         settings.snapshots,
         name,
       );
       return;
     } catch (error) {
       run.signal.throwIfAborted();
+      if (error instanceof Pause) throw error;
       faults.push(`${member.name}: ${describeError(error)}`);
     }
   }
