@@ -1,6 +1,7 @@
 // The last look before a disruption. It counts only if it was made in one go, on lists read afresh, under the Lease.
-import { Unreachable } from "../../cluster/errors";
+import { NotDelivered, Unreachable } from "../../cluster/errors";
 import { isReady, nameOf, nodes } from "../../cluster/kube/kinds";
+import type { BeforeSend } from "../../cluster/machine";
 import { formatDuration, listSome } from "../../cluster/values";
 import type { Gate, Turn } from "../../gates/gate";
 import { askEach, Look } from "../../gates/look";
@@ -15,6 +16,8 @@ const FIRST_LIMIT_MS = 5_000;
 const LAST_LIMIT_MS = 40_000;
 /** How long the calls that share a clearance may go on being sent. */
 const LASTS_MS = 2_000;
+/** After a longer wait, the endpoint that was found may be the very node that was waited for. */
+const ROUTE_LASTS_MS = 5_000;
 
 export interface Demands {
   /** Awaited on the watched lists, and then asked once more. */
@@ -44,6 +47,17 @@ export async function awaitClearance(run: Run, { first, last, timeout }: Demands
   await run.until(timeout ?? run.settings.timeouts.recover, async (look) => first?.(look), { confirm });
   const givenAt = Date.now();
   return { isFresh: () => since(givenAt) <= LASTS_MS && !run.signal.aborted };
+}
+
+/** For a call to a machine, which takes time to reach. The clearance is got again if it has gone stale meanwhile. */
+export async function clearToSend(run: Run, demands: Demands): Promise<BeforeSend> {
+  let clearance = await awaitClearance(run, demands);
+  return async () => {
+    if (clearance.isFresh()) return;
+    const began = Date.now();
+    clearance = await awaitClearance(run, demands);
+    if (since(began) > ROUTE_LASTS_MS) throw new NotDelivered("the way to the node was found too long ago");
+  };
 }
 
 /** For a call that is safe to repeat. Each try needs a clearance of its own. */

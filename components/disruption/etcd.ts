@@ -1,7 +1,7 @@
 import type { Attempt, Run } from "../step";
 import { requireOpenWindow } from "../steps/preflight";
 import { type Condition, withDeadline } from "../waiting";
-import { aloneAnd, awaitClearance, mayLoseNode, type Demands, insistCleared } from "./clearance";
+import { aloneAnd, clearToSend, mayLoseNode, type Demands, insistCleared } from "./clearance";
 
 function beforeStalling(run: Run, attempt: Attempt, isWell: Condition): Demands {
   const last = (): Promise<undefined> => requireOpenWindow(run, attempt);
@@ -12,11 +12,15 @@ function beforeStalling(run: Run, attempt: Attempt, isWell: Condition): Demands 
 }
 
 export async function defragment(run: Run, attempt: Attempt, isWell: Condition): Promise<void> {
-  await awaitClearance(run, beforeStalling(run, attempt, isWell));
-  await run.cluster.machine(attempt.work.node).etcd.defragment(withDeadline(run.signal, run.settings.timeouts.boot));
+  const beforeSend = await clearToSend(run, beforeStalling(run, attempt, isWell));
+  await run.cluster
+    .machine(attempt.work.node)
+    .etcd.defragment(withDeadline(run.signal, run.settings.timeouts.boot), beforeSend);
 }
 
 export function handOverLeadership(run: Run, attempt: Attempt, isWell: Condition): Promise<void> {
   const { etcd } = run.cluster.machine(attempt.work.node);
-  return insistCleared(run, beforeStalling(run, attempt, isWell), () => etcd.forfeitLeadership());
+  return insistCleared(run, beforeStalling(run, attempt, isWell), () =>
+    etcd.forfeitLeadership(() => run.confirmLock()),
+  );
 }

@@ -5,7 +5,15 @@ import { hasStatus } from "../../cluster/kube/transport";
 import type { Handover } from "../operations/membership/handover";
 import type { Attempt, Run } from "../step";
 import type { Condition } from "../waiting";
-import { aloneAnd, awaitClearance, type Clearance, type Demands, insistCleared, mayLoseNode } from "./clearance";
+import {
+  aloneAnd,
+  awaitClearance,
+  type Clearance,
+  clearToSend,
+  type Demands,
+  insistCleared,
+  mayLoseNode,
+} from "./clearance";
 import { cordonWith } from "./cordon";
 import { leftOn, NotEmpty } from "./eviction";
 
@@ -94,10 +102,10 @@ export async function awaitMayRemove(run: Run, attempt: Attempt): Promise<void> 
 
 /** Gives etcd's refusal, if any. By ID, asking again can do no harm. */
 export async function removeEtcdMember(run: Run, attempt: Attempt, through: string, id: string): Promise<unknown> {
-  await awaitMayRemove(run, attempt);
+  const beforeSend = await clearToSend(run, beforeRemoval(run, attempt));
   return run.cluster
     .machine(through)
-    .etcd.removeMember(id)
+    .etcd.removeMember(id, beforeSend)
     .catch((error: unknown) => {
       if (error instanceof AccessDenied) throw error;
       return error;

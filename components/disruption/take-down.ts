@@ -1,57 +1,66 @@
 // The calls that reboot a node, or change what it will boot or run.
-import type { InstallOptions, InstallResult, Machine, Target } from "../../cluster/machine";
+import type { InstallOptions, InstallResult, Target } from "../../cluster/machine";
 import { upgradeKubernetes as runTalosctl } from "../../cluster/talos/talosctl";
 import type { Attempt, Run } from "../step";
 import { requireOpenWindow } from "../steps/preflight";
 import type { Condition } from "../waiting";
-import { aloneAnd, awaitClearance, mayLoseNode } from "./clearance";
+import { aloneAnd, awaitClearance, clearToSend, type Demands, mayLoseNode } from "./clearance";
 import { leftOn, NotEmpty, requireCordoned } from "./eviction";
 
 /** The call was meant for a boot that has ended. */
 export class BootChanged extends Error {}
 
-/** Waits until the node may go down, and sends nothing. With `bootId`, it must still be on that boot. */
-export async function awaitMayGoDown(run: Run, attempt: Attempt, bootId?: string): Promise<void> {
+/** With `bootId`, the node must still be on that boot. */
+function beforeGoingDown(run: Run, attempt: Attempt, bootId?: string, alsoLast?: Condition): Demands {
   const { node } = attempt.work;
   const last: Condition = async (look) => {
-    const [, left, running] = await Promise.all([
+    const [, left, running, awaited] = await Promise.all([
       requireCordoned(attempt, look),
       leftOn(attempt, look),
       bootId && run.cluster.machine(node).bootId(),
+      alsoLast?.(look),
     ]);
     if (running !== bootId) throw new BootChanged(`${node} has rebooted by itself`);
     if (left.length > 0) throw new NotEmpty(node, left);
-    return undefined;
+    return awaited;
   };
-  await awaitClearance(run, aloneAnd(run, attempt, { first: mayLoseNode(run, attempt), last }));
+  return aloneAnd(run, attempt, { first: mayLoseNode(run, attempt), last });
 }
 
-async function cleared(run: Run, attempt: Attempt, bootId: string): Promise<Machine> {
-  await awaitMayGoDown(run, attempt, bootId);
-  return run.cluster.machine(attempt.work.node);
+/** Sends nothing. */
+export async function awaitMayGoDown(run: Run, attempt: Attempt): Promise<void> {
+  await awaitClearance(run, beforeGoingDown(run, attempt));
 }
 
+/** `mayBeStaged` says that the boot default is already known not to be the running image. */
 export async function install(
   run: Run,
   attempt: Attempt,
   bootId: string,
   target: Target,
-  options: Omit<InstallOptions, "signal">,
+  { mayBeStaged, ...options }: Omit<InstallOptions, "signal"> & { mayBeStaged: boolean },
 ): Promise<InstallResult> {
-  const machine = await cleared(run, attempt, bootId);
+  const { node } = attempt.work;
+  const machine = run.cluster.machine(node);
+  const keepsRunningImage = async (): Promise<undefined> => {
+    if (machine.kind === "talos" && !mayBeStaged && (await machine.nextBoot())?.switches)
+      throw new Error(`another image has just been installed on ${node}, so an install would delete the running one`);
+  };
+  const beforeSend = await clearToSend(run, beforeGoingDown(run, attempt, bootId, keepsRunningImage));
   run.status(`installing ${target.version}`);
   // Not the run's signal: an installer cut off halfway is worse than a late Ctrl-C.
-  return machine.install(target, { ...options, signal: AbortSignal.timeout(run.settings.timeouts.boot) });
+  return machine.install(target, { ...options, beforeSend, signal: AbortSignal.timeout(run.settings.timeouts.boot) });
 }
 
 export async function reboot(run: Run, attempt: Attempt, bootId: string): Promise<void> {
-  const machine = await cleared(run, attempt, bootId);
+  const beforeSend = await clearToSend(run, beforeGoingDown(run, attempt, bootId));
   run.status("rebooting");
-  await machine.reboot(run.settings.rebootMode);
+  await run.cluster.machine(attempt.work.node).reboot(run.settings.rebootMode, beforeSend);
 }
 
 export async function switchSlot(run: Run, attempt: Attempt, bootId: string): Promise<boolean> {
-  return (await cleared(run, attempt, bootId)).rollback();
+  const beforeSend = await clearToSend(run, beforeGoingDown(run, attempt, bootId));
+  return run.cluster.machine(attempt.work.node).rollback(beforeSend);
 }
 
 /** Sends nothing. */

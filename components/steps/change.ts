@@ -32,7 +32,7 @@ export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void>
   // A courtesy that spares the cluster an election. The member may be the very thing that is broken.
   await etcd
     .members()
-    .then((members) => (members.length > 1 ? etcd.forfeitLeadership() : undefined))
+    .then((members) => (members.length > 1 ? etcd.forfeitLeadership(() => run.confirmLock()) : undefined))
     .catch(() => run.status("etcd leadership could not be handed over"));
 }
 

@@ -103,6 +103,7 @@ async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
     await noteWayBack(run, attempt, facts);
   }
   let nextBoot = await nextBootOf(run, record.node);
+  const mayBeStaged = nextBoot?.switches ?? false;
 
   if (
     record.operation === "rollback" &&
@@ -130,6 +131,7 @@ async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
   const isOneOfTwo = run.cluster.members.filter(({ role }) => role === "controlplane").length === 2;
   const command = await send(run, attempt, "install", (bootId) =>
     install(run, attempt, bootId, target, {
+      mayBeStaged,
       rebootMode: run.settings.rebootMode,
       mayLoseQuorum: isOneOfTwo && run.settings.outages.controlPlane,
       onProgress: (line) => run.status(`installing: ${line}`),
