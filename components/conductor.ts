@@ -15,7 +15,7 @@ import { type ShellResult, summarise, workDone } from "./record";
 import { removeLeftovers } from "./repair";
 import { settings as settingsSchema } from "./settings";
 import type { RunSpec } from "./spec";
-import { type Attempt, type Operation, Pause, type RunEvent, type Step } from "./step";
+import { type Attempt, type Operation, Pause, type RunEvent, type Step, type Work } from "./step";
 import { isAlreadyOut } from "./steps/preflight";
 import { takeSnapshot } from "./steps/snapshot";
 import { whyClosed } from "./windows";
@@ -34,6 +34,8 @@ export class Conductor {
   private readonly operation: Operation;
   private attempt?: Attempt;
   private closed = false;
+  /** Why the Lease was not given up. */
+  private leaseLeftFor?: string;
   /** Whether the journal holds everything that `run.record` does. */
   isJournalled = true;
 
@@ -65,16 +67,9 @@ export class Conductor {
       }
       run.frozen = await this.isFrozen();
       await (run.frozen ? run.confirmLock() : run.takeLock());
-      const closed = run.work[0] && whyClosed(run.settings.windows, kube.now());
-      const pauses = closed && run.work[0] && !(await isAlreadyOut(run, run.work[0]));
-      run.beganOutsideWindow = !!closed;
       await this.openRecord();
       await this.notify({ type: "started", run: run.record });
-      if (pauses) throw new Pause(closed);
-      if (run.work.length > 0 && !closed) {
-        if (this.operation.takesSnapshot?.(run.work)) await takeSnapshot(run);
-        await this.operation.prepare?.(run);
-      }
+      if (run.work[0]) await this.prepare(run.work[0]);
       if (!run.frozen) await run.insist(() => writeRun(kube, run.record));
     });
   }
@@ -116,12 +111,28 @@ export class Conductor {
       return reason && wasRunning ? Promise.reject(isPause ? new Pause(reason) : new Error(reason)) : Promise.resolve();
     });
     await this.close();
-    return outcome;
+    if (this.run.record.status !== "succeeded" || !this.leaseLeftFor) return outcome;
+    const message = `the work is done, but the Lease could not be given up: ${this.leaseLeftFor}. Run \`pulumi up\` again.`;
+    return { status: "failed", message };
   }
 
   /** For a cancellation that comes between two steps. */
   async abandon(): Promise<void> {
     await this.guarded("Cancel", () => Promise.resolve());
+  }
+
+  /** With the window closed, or closing meanwhile, the run goes on only to finish a node that is out. */
+  private async prepare(first: Work): Promise<void> {
+    const { run } = this;
+    try {
+      const closed = whyClosed(run.settings.windows, run.cluster.kube.now());
+      if (closed) throw new Pause(closed);
+      if (this.operation.takesSnapshot?.(run.work)) await takeSnapshot(run);
+      await this.operation.prepare?.(run);
+    } catch (error) {
+      if (!(error instanceof Pause) || !(await isAlreadyOut(run, first))) throw error;
+      run.beganOutsideWindow = true;
+    }
   }
 
   private isFrozen(): Promise<boolean> {
@@ -224,9 +235,12 @@ export class Conductor {
       await this.notify({ type: "finished", run: record });
     }
     if (run.holdsLock) {
-      await run
-        .releaseLock()
-        .catch((error: unknown) => run.warn(`the Lease is left to expire: ${describeError(error)}`));
+      await run.releaseLock().catch((error: unknown) => {
+        this.leaseLeftFor = describeError(error);
+        run.warn(`the Lease is left to expire: ${this.leaseLeftFor}`);
+      });
+    } else if (!run.frozen) {
+      this.leaseLeftFor = "this run had lost it";
     }
     run.close();
   }

@@ -31,8 +31,9 @@ const result = z.object({
   /** When it ended, by this computer's clock. A step that `--target` skips gives its result from an earlier update. */
   at: z.number(),
   run: z.number().optional(),
-  /** Finish only, and only when the journal could not be written. */
-  unjournalled: runRecord.optional(),
+  /** Finish only. The journal's copy may be deleted before the program has read it. */
+  record: runRecord.optional(),
+  isJournalled: z.boolean().optional(),
 });
 export const stepResult = json(result);
 export type StepResult = z.infer<typeof result>;

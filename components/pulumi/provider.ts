@@ -23,8 +23,8 @@ export async function perform(properties: unknown): Promise<{ result: string }> 
     const outcome = await dispatch(inputs, engine);
     const conductor = conductors.get(inputs.roll);
     const record = conductor?.run.record;
-    const unjournalled = inputs.step === "Finish" && !conductor?.isJournalled ? record : undefined;
-    return reply({ ...outcome, run: record?.number, unjournalled });
+    const ending = inputs.step === "Finish" && { record, isJournalled: conductor?.isJournalled };
+    return reply({ ...outcome, run: record?.number, ...ending });
   } catch (error) {
     // A step that throws would cost the stack its outputs.
     return reply({ status: "failed", message: describeError(error) });

@@ -226,10 +226,11 @@ async function runsByNow({ cluster, plan }: RollJob): Promise<RunRecord[]> {
 
 /** Even a run that could not write to the journal reads it, since a later run may have taken over. */
 async function runsAfter({ cluster, plan }: RollJob, finish?: StepResult): Promise<RunRecord[]> {
-  const own = finish?.unjournalled;
+  const own = finish?.record;
   const known = own && own.number > 0 ? mergeRuns(plan.history, [own]) : plan.history;
+  const retries = finish?.isJournalled === false ? 0 : 5;
   try {
-    return mergeRuns(await pRetry(() => readJournal(cluster.kube, plan.cluster), { retries: own ? 0 : 5 }), known);
+    return mergeRuns(await pRetry(() => readJournal(cluster.kube, plan.cluster), { retries }), known);
   } catch (error) {
     const cause = describeError(error);
     if (!own)
