@@ -87,7 +87,7 @@ const RARER: CallKind[] = ["write lease", "scale", "pull", "snapshot", "forfeit"
 const aim = record<Aim>({
   from: oneOf<Aim["from"]>(...CHANGES, ...CHANGES, ...CHANGES, ...RARER, "update", "update", "fault", "fault", "fault"),
   nth: sometimes(4, oneOf(1, 1, 2)),
-  call: sometimes(2, oneOf<CallKind>("read lease", "write lease", "journal", "ask", "read")),
+  call: sometimes(2, oneOf<CallKind>("read lease", "write lease", "journal", "ask", "version", "read")),
   skip: sometimes(2, fc.oneof(fc.nat(3), fc.nat(12), fc.nat(80))),
   side: oneOf("before", "after"),
 });

@@ -89,6 +89,7 @@ export class Faults {
         return void call.by.after(0, () => call.by.cancellation.abort(new Error("cancelled by the operator")));
       case "process is suspended":
         call.by.suspend(lasts);
+        this.referee.noteStall(lasts);
         return fault.meanwhile && this.bystander.runBeside(call.by, fault.meanwhile);
       case "second stack runs":
         return this.bystander.runBeside(call.by, "other stack");

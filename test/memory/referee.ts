@@ -79,6 +79,12 @@ export class Referee implements Observer {
     if (call.kind === "uncordon" && write?.body.spec?.unschedulable === null) this.judgeUncordon(machine, knew);
   }
 
+  beforeInstall({ name, running, flaw }: Machine, release: string, call: Call): void {
+    const isStaged = (this.dangers.get(`${name} would boot another image`)?.at ?? Infinity) < this.lastLookBefore(call);
+    if (isStaged && running.version !== release && !flaw)
+      this.harm("way back", `an install on ${name} deleted its running image ${running.version}`);
+  }
+
   private lastLookBefore({ sentAt }: Call): number {
     const overlap = ({ from, to }: { from: number; to: number }): number =>
       Math.max(0, Math.min(to, sentAt) - Math.max(from, sentAt - LONGEST_GAP_MS));
@@ -170,9 +176,10 @@ function dangersIn(world: World): string[] {
   const { etcd, machines, workloads, store } = world;
   const dangers: string[] = [];
   const isOnEdge = etcd.voting.length === etcd.quorum;
-  for (const { name, cordonedBy, kubelet, stage, isControlPlane, isMemberUp } of machines) {
+  for (const { name, cordonedBy, kubelet, stage, isControlPlane, isMemberUp, running, next } of machines) {
     if (cordonedBy || !kubelet.isReady) dangers.push(`${name} is out`);
     if (!cordonedBy) dangers.push(`${name} is schedulable`);
+    if (running.version !== next.version) dangers.push(`${name} would boot another image`);
     if (stage === "booting") dangers.push(`${name} is booting`);
     if (isControlPlane && !isMemberUp) dangers.push(`the member of ${name} is down`);
     if (isMemberUp && isOnEdge) dangers.push(`quorum needs ${name}`);

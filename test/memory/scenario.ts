@@ -63,6 +63,8 @@ export interface Wish {
 export type CallKind =
   | "read"
   | "ask"
+  /** Among other uses, it finds an endpoint that reaches the node, just before a change. */
+  | "version"
   | "read lease"
   | "write lease"
   | "journal"

@@ -45,6 +45,30 @@ describe("the last look before a node goes down", () => {
   });
 });
 
+describe("a call to a node that is slow to reach", () => {
+  it("is cleared again before it is sent", async () => {
+    const { log } = await playCleanly({
+      cluster: THREE,
+      nodes: ["cp-2"],
+      faults: [
+        { kind: "process is suspended", seconds: 12, at: { from: "install", call: "version", side: "after" } },
+        { kind: "node dies", node: "cp-3", seconds: 40, at: { from: "fault", side: "after" } },
+      ],
+    });
+    expect(log).toMatch(/cp-3 boots.*reboot cp-2/s);
+  });
+
+  it("does not install once the Lease has gone during the download", async () => {
+    const { log } = await playCleanly({
+      faults: [
+        { kind: "images are collected", at: { from: "cordon" } },
+        { kind: "Lease is deleted", at: { from: "cordon", call: "pull" } },
+      ],
+    });
+    expect(log).not.toContain("update 1: upgrade");
+  });
+});
+
 describe("what changes while a fenced writer stops", () => {
   it("waits for a backup that has begun", async () => {
     const { statuses, log } = await playCleanly({
@@ -95,6 +119,11 @@ describe("outside a maintenance window", () => {
       faults: [{ kind: "process is killed", at: { from: "uncordon", side: "after" } }],
     });
     expect(statuses).toEqual(["interrupted", "paused", "succeeded"]);
+  });
+
+  it("pulls no image if the window closes during the snapshot", async () => {
+    const { statuses } = await playCleanly({ faults: [{ kind: "window closes", at: { from: "snapshot" } }] });
+    expect(statuses).toEqual(["paused", "succeeded"]);
   });
 
   it("takes no snapshot and pulls no image", async () => {

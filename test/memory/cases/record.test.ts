@@ -10,6 +10,25 @@ describe("with entries missing from the journal", () => {
     expect(node.boots).toEqual(["v1.13.7", "v1.13.8", "v1.13.7"]);
   });
 
+  it("keeps a run whose entries are deleted just as it ends", async () => {
+    const { node } = await playCleanly({
+      wishes: [UPGRADE, { operation: "rollback" }],
+      faults: [{ kind: "journal is deleted", entries: "all", at: { from: "uncordon", call: "write lease" } }],
+    });
+    expect(node.running.version).toBe("v1.13.7");
+  });
+
+  it("does not install over the image that a lost attempt's installer has written meanwhile", async () => {
+    const { node } = await playCleanly({
+      faults: [
+        { kind: "journal is deleted", entries: "all", at: { from: "install" } },
+        { kind: "process is suspended", seconds: 1, meanwhile: "same stack", at: { from: "fault" } },
+        { kind: "operator cordons", node: "w-2", seconds: 10, at: { from: "pull", nth: 2 } },
+      ],
+    });
+    expect(node.slots.map(({ version }) => version)).toEqual(["v1.13.7", "v1.13.8"]);
+  });
+
   it("finishes the node of a killed run, and lifts its cordon, fence and Lease", async () => {
     const { statuses } = await playCleanly({
       cluster: { ...SMALL, workloads: [{ name: "writer", kind: "Deployment", replicas: 1, fenced: true }] },
@@ -81,4 +100,19 @@ describe("a run that wakes after another has taken over", () => {
     });
     expect(statuses).toEqual(["succeeded", "succeeded"]);
   });
+});
+
+describe("a run that has done its work", () => {
+  it("does not report success while its Lease is left", async () => {
+    const { statuses, said } = await playCleanly({
+      faults: [{ kind: "API is down", seconds: 200, at: { from: "uncordon", call: "write lease" } }],
+    });
+    expect(said[0]).toContain("the work is done, but the Lease could not be given up");
+    expect(statuses.at(-1)).toBe("succeeded");
+  });
+});
+
+it("pulls no image once the Lease has gone", async () => {
+  const { log } = await playCleanly({ faults: [{ kind: "Lease is deleted", at: { from: "snapshot" } }] });
+  expect(log).not.toContain("update 1: pull");
 });

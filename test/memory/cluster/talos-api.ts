@@ -8,14 +8,16 @@ import { etcdMinorOf } from "./etcd";
 import { type Machine, minorOf } from "./machine";
 import { fileOf, folderOf, machineConfigOf, resourceOf, resourcesOf, servicesOf } from "./talos-state";
 
+const SNAPSHOT_MS = 4 * SECOND;
 const DOWNLOAD_MS = 3 * SECOND;
-const INSTALL_MS = 6 * SECOND;
+const INSTALL_MS = 10 * SECOND;
 const DEFRAGMENT_MS = 3 * SECOND;
 const MIB = 1024 ** 2;
 const DATABASE = Buffer.from("the database");
 const SNAPSHOT = Buffer.concat([DATABASE, createHash("sha256").update(DATABASE).digest()]);
 
 export const CALL_KINDS: Record<string, CallKind | undefined> = {
+  version: "version",
   etcdSnapshot: "snapshot",
   etcdForfeitLeadership: "forfeit",
   etcdDefragment: "defragment",
@@ -24,6 +26,8 @@ export const CALL_KINDS: Record<string, CallKind | undefined> = {
   reboot: "reboot",
   rollback: "reboot",
 };
+
+export const isQuestion = (kind: CallKind): boolean => kind === "ask" || kind === "version";
 
 export class Status {
   constructor(
@@ -45,8 +49,10 @@ const asResource = (yamlSpec: string) => ({ resource: { metadata: { annotations:
 
 export function serveTalos(node: Machine, method: string, request: Message, call: Call, reply: Reply): void {
   if (method.startsWith("etcd") && !node.isMemberUp) return reply(new Status(status.UNKNOWN, "etcd is not running"));
-  if (call.kind === "ask") return reply(answer(node, method, request));
-  node.world.onBehalfOf(call, undefined, () => act(node, method, request, reply));
+  if (isQuestion(call.kind)) return reply(answer(node, method, request));
+  // A fault that strikes at the answer is no part of the call's effect.
+  const replyNext: Reply = (outcome) => void node.world.clock.after(0, () => reply(outcome));
+  node.world.onBehalfOf(call, undefined, () => act(node, method, request, call, replyNext));
 }
 
 function answer(node: Machine, method: string, { path = "", root = "", type = "" }: Message): Outcome {
@@ -98,7 +104,7 @@ function memberStatusOf(node: Machine): object {
   };
 }
 
-function act(node: Machine, method: string, request: Message, reply: Reply): void {
+function act(node: Machine, method: string, request: Message, call: Call, reply: Reply): void {
   const work = (milliseconds: number, finish: () => Outcome): void =>
     node.later(
       milliseconds,
@@ -107,7 +113,7 @@ function act(node: Machine, method: string, request: Message, reply: Reply): voi
     );
   switch (method) {
     case "etcdSnapshot":
-      return work(SECOND, () => [{ metadata: null, bytes: SNAPSHOT }]);
+      return work(SNAPSHOT_MS, () => [{ metadata: null, bytes: SNAPSHOT }]);
     case "etcdForfeitLeadership":
       node.world.etcd.forfeit(node);
       return reply([{}]);
@@ -127,7 +133,7 @@ function act(node: Machine, method: string, request: Message, reply: Reply): voi
       if (!node.images.has(image))
         return reply(new Status(status.INTERNAL, "upgrade failed: installer image not found in containerd store"));
       node.isInstalling = true;
-      return work(INSTALL_MS, () => runInstaller(node, releaseOf(image)));
+      return work(INSTALL_MS, () => runInstaller(node, releaseOf(image), call));
     }
     case "rollback":
       if (!node.revert()) return reply(new Status(status.UNKNOWN, "previous UKI not found"));
@@ -137,15 +143,13 @@ function act(node: Machine, method: string, request: Message, reply: Reply): voi
 }
 
 /** It goes on whether or not its caller is still there. */
-function runInstaller(node: Machine, release: string): Outcome {
-  const { world, running, next } = node;
+function runInstaller(node: Machine, release: string, call: Call): Outcome {
+  const { world } = node;
   const end = (message: string, exitCode: number): Outcome => [{ progress: { message } }, { progress: { exitCode } }];
   node.isInstalling = false;
   if (minorOf(release) < node.configMinor) return end("Error: error loading machine configuration\n", 1);
   if (world.spec.flaws?.[release] === "installer fails") return end("Error: pre-flight checks failed\n", 1);
-  const isBroken = world.spec.flaws?.[running.version] !== undefined;
-  if (running.version !== next.version && running.version !== release && !isBroken)
-    world.observer?.harm("way back", `an install on ${node.name} deleted its running image ${running.version}`);
+  world.observer?.beforeInstall(node, release, call);
   node.install(release);
   return end(`installation of ${release} complete\n`, 0);
 }

@@ -20,6 +20,8 @@ export interface Observer {
   beforeEffect(call: Call, write?: Write): void;
   /** `cause` is the product's call that made the change, if one did. */
   afterChange(cause?: Call): void;
+  /** The installer is about to overwrite a boot slot. */
+  beforeInstall(machine: Machine, release: string, call: Call): void;
   harm(rule: string, text: string): void;
 }
 

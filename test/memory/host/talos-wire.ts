@@ -1,6 +1,6 @@
 // The product's gRPC endpoint, connected to the in-memory Talos nodes. Messages pass in their decoded form.
 import { status } from "@grpc/grpc-js";
-import { CALL_KINDS, type Message, serveTalos, Status } from "../cluster/talos-api";
+import { CALL_KINDS, isQuestion, type Message, serveTalos, Status } from "../cluster/talos-api";
 import type { Session } from "./product";
 
 interface CallOptions {
@@ -52,8 +52,9 @@ export function endpointModule(current: () => Session, load: <Exports>(path: str
 
       return new Promise((resolve) => {
         const deadline = update.after(options.timeout, () => resolve(tooLate));
+
         const kind = CALL_KINDS[method] ?? "ask";
-        if (kind !== "ask") options.signal?.addEventListener("abort", () => resolve(tooLate));
+        if (!isQuestion(kind)) options.signal?.addEventListener("abort", () => resolve(tooLate));
         network.carry({ by: update, kind, text: `${method} ${node.name}`, node: node.name }, (call, answer) => {
           const endpointBoot = endpoint.bootId;
           const reply = (outcome: unknown[] | Status): void => {
