@@ -205,7 +205,7 @@ test.each(["reboot", "rollback"] as const)(
       w: { faults: ["reply-lost"], previousVersion: "v1.13.3" },
     });
     const w = machine("w");
-    const error = await w[call]("default").catch((error) => error);
+    const error = await (call === "reboot" ? w.reboot("default") : w.rollback()).catch((error) => error);
     expect(error).toBeInstanceOf(Unreachable);
     expect(error).not.toBeInstanceOf(NotDelivered);
     expect(host("w").changes).toHaveLength(1);
