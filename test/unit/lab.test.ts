@@ -34,7 +34,13 @@ test("a scenario's empty keys mean their defaults", () => {
 test.each([undefined, "all", { budgets: null, controlPlane: "yes" }])(
   "outages written as %j excuse nothing",
   (outages) => {
-    expect(declaredOutages.parse(outages)).toEqual({ controlPlane: false, volumes: [], budgets: [], pods: [] });
+    expect(declaredOutages.parse(outages)).toEqual({
+      controlPlane: false,
+      volumes: [],
+      workloads: [],
+      budgets: [],
+      pods: [],
+    });
   },
 );
 
