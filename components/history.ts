@@ -23,6 +23,14 @@ export function mergeRuns(journal: RunRecord[], copy: RunRecord[]): RunRecord[] 
     .filter((run) => run.nodes.length > 0 || stays(run.startedAt));
 }
 
+/** A run that another has taken over stays as that one closed it, whatever it made of itself on waking. */
+export function unlessAdopted(own: RunRecord, journal: RunRecord[]): RunRecord {
+  const adopted = journal.find((run) => run.startedAt === own.startedAt && progressOf(run) === 1);
+  if (!adopted) return own;
+  const lost = own.nodes.filter(({ node }) => !adopted.nodes.some((attempt) => attempt.node === node));
+  return { ...adopted, nodes: [...adopted.nodes, ...lost] };
+}
+
 const keyOf = ({ startedAt, node }: NodeRecord): string => `${startedAt} ${node}`;
 
 /** A write-back that was cut off leaves a run under both its old number and its new one. */

@@ -5,7 +5,7 @@ import type { Cluster } from "../../cluster/cluster";
 import { describeError } from "../../cluster/errors";
 import { groupBy, listSome } from "../../cluster/values";
 import { describeFinding, findingsWith } from "../../gates/verdicts";
-import { mergeRuns, withOtherClusters } from "../history";
+import { mergeRuns, unlessAdopted, withOtherClusters } from "../history";
 import { readJournal } from "../journal";
 import type { Holder } from "../lease";
 import type { Plan } from "../plan";
@@ -227,16 +227,18 @@ async function runsByNow({ cluster, plan }: RollJob): Promise<RunRecord[]> {
 /** Even a run that could not write to the journal reads it, since a later run may have taken over. */
 async function runsAfter({ cluster, plan }: RollJob, finish?: StepResult): Promise<RunRecord[]> {
   const own = finish?.record;
-  const known = own && own.number > 0 ? mergeRuns(plan.history, [own]) : plan.history;
+  const known = (journal: RunRecord[]): RunRecord[] =>
+    own && own.number > 0 ? mergeRuns(plan.history, [unlessAdopted(own, journal)]) : plan.history;
   const retries = finish?.isJournalled === false ? 0 : 5;
   try {
-    return mergeRuns(await pRetry(() => readJournal(cluster.kube, plan.cluster), { retries }), known);
+    const journal = await pRetry(() => readJournal(cluster.kube, plan.cluster), { retries });
+    return mergeRuns(journal, known(journal));
   } catch (error) {
     const cause = describeError(error);
     if (!own)
       await pulumi.log.warn(
         `the journal could not be read back, so the next run adds this one to the outputs: ${cause}`,
       );
-    return known;
+    return known([]);
   }
 }
