@@ -12,6 +12,8 @@ import type { Job, Setting } from "./operations";
 
 const TIMEOUTS = { drain: "20s", boot: "20s", recover: "40s", settle: "0s" };
 const STEP = /paceline:\w+ \S+ (creating|updating) \(0s\) *$/gm;
+/** A request's query, and the preamble of every command over SSH. */
+const NOISE = /\?.*|^sudo .*?\/opt\/bin\S* /gs;
 
 interface Aim {
   fault: string;
@@ -156,7 +158,7 @@ export class Run {
       (aim) => aim.side === side && steps >= aim.steps && CALLS[aim.call].test(call) && aim.skip-- === 0,
     );
     for (const { fault } of due) {
-      this.notes.push(`${fault} ${side} ${call.replace(/\?.*/s, "").slice(0, 70)}`);
+      this.notes.push(`${fault} ${side} ${call.replace(NOISE, "").slice(0, 70)}`);
       this.lab.context.referee.note("fault", `${fault} ${side} ${call}`);
       const struck = Promise.resolve(faults[fault](this));
       this.mending.push(struck);
