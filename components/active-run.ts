@@ -10,7 +10,7 @@ import { FORMAT, type RunRecord } from "./record";
 import type { Settings } from "./settings";
 import type { RunSpec } from "./spec";
 import type { Run, Work } from "./step";
-import { type Condition, until, type WaitOptions, withDeadline } from "./waiting";
+import { type Condition, since, until, type WaitOptions, withDeadline } from "./waiting";
 
 const STRAGGLER_MS = 2_000;
 /** Less than it takes another update to start, and so to take the Lease over. */
@@ -113,6 +113,10 @@ export class ActiveRun implements Run {
   }
 
   async confirmLock(): Promise<void> {
+    await askUntilRecent(() => this.renewLock());
+  }
+
+  async renewLock(): Promise<void> {
     await (this.frozen ? this.outwait(() => this.findRival()) : this.insist(() => this.renew()));
     await this.supervisor.confirmAlive();
     this.noticeSuspension();
@@ -187,13 +191,11 @@ export class ActiveRun implements Run {
   private async mayWrite(path: string): Promise<void> {
     this.noticeSuspension();
     this.lost.signal.throwIfAborted();
-    const askedAt = Date.now();
-    if (isLeasePath(path) || Math.abs(askedAt - this.confirmedAt) <= TRUSTED_FOR_MS) return;
-    await this.lock.confirm().catch((error: unknown) => {
+    if (isLeasePath(path) || since(this.confirmedAt) <= TRUSTED_FOR_MS) return;
+    this.confirmedAt = await askUntilRecent(() => this.lock.confirm()).catch((error: unknown) => {
       if (error instanceof LockLost) this.lost.abort(error);
       throw error;
     });
-    this.confirmedAt = askedAt;
   }
 
   /** A laptop that slept knows nothing of what happened meanwhile, even if nobody took the Lease. */
@@ -201,5 +203,17 @@ export class ActiveRun implements Run {
     if (this.renewals === undefined || Date.now() - this.lastTick <= LEASE_MS) return;
     this.lost.abort(new LockLost("this process was suspended until its Lease ran out"));
     this.lost.signal.throwIfAborted();
+  }
+}
+
+/**
+ * An answer that was slow, or that the computer slept on, says nothing of now. The limit doubles, so that a slow
+ * cluster gets through. Gives the time of the last question.
+ */
+async function askUntilRecent(ask: () => Promise<unknown>): Promise<number> {
+  for (let limit = TRUSTED_FOR_MS; ; limit *= 2) {
+    const askedAt = Date.now();
+    await ask();
+    if (since(askedAt) <= limit) return askedAt;
   }
 }

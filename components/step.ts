@@ -55,6 +55,8 @@ export interface Run {
   insist<Result>(call: () => Promise<Result>, timeout?: number): Promise<Result>;
   /** Throws unless this run still holds the lock and has not been cancelled. */
   confirmLock(): Promise<void>;
+  /** The same, however old the answer is when it comes: for a caller that times it. */
+  renewLock(): Promise<void>;
 }
 
 /** A run's work on one node. */

@@ -118,3 +118,8 @@ export async function unlessAborted<Result>(work: Promise<Result>, signal: Abort
     settled.abort();
   }
 }
+
+/** By the wall clock, which unlike the monotonic one runs on while the computer sleeps. */
+export function since(time: number): number {
+  return Math.abs(Date.now() - time);
+}

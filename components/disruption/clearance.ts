@@ -9,7 +9,7 @@ import { askGates } from "../../gates/verdicts";
 import { bystanders } from "../operations/selection";
 import type { Attempt, Run } from "../step";
 import { awaitedBy, tendChores } from "../steps/gating";
-import type { Condition } from "../waiting";
+import { type Condition, since } from "../waiting";
 
 /** How long the look may take. Each time that it is too slow this doubles, so that a large cluster gets through. */
 const FIRST_LIMIT_MS = 5_000;
@@ -37,7 +37,7 @@ export async function awaitClearance(run: Run, { first, last, timeout }: Demands
     const began = Date.now();
     const awaited = await first?.(look);
     if (awaited) return awaited;
-    await run.confirmLock();
+    await run.renewLock();
     const awaitedLast = await last?.(new Look(run.cluster));
     if (awaitedLast || since(began) <= limit) return awaitedLast;
     const tooSlow = `the cluster to answer a last check within ${formatDuration(limit)}`;
@@ -70,11 +70,6 @@ export function insistCleared(run: Run, demands: Demands, send: () => Promise<un
     },
     demands.timeout ?? boot + recover,
   );
-}
-
-/** By the wall clock, which unlike the monotonic one runs on while the computer sleeps. */
-function since(time: number): number {
-  return Math.abs(Date.now() - time);
 }
 
 /** The rule that no setting turns off, one node at a time, and whatever else the disruption depends on. */

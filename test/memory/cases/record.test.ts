@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import type { Aim } from "../scenario";
 import { playCleanly, SMALL, UPGRADE } from "./rig";
 
 describe("with entries missing from the journal", () => {
@@ -82,6 +83,17 @@ describe("a run that wakes after another has taken over", () => {
   it("writes nothing to the journal", async () => {
     const { log } = await playCleanly({
       faults: [{ kind: "process is suspended", seconds: 40, meanwhile: "same stack", at: { from: "install" } }],
+    });
+    expect(log).toContain("update 2 ends: succeeded");
+    expect(log).not.toMatch(/update 2 starts.*update 1: /s);
+  });
+
+  it.each<[string, Aim]>([
+    ["a write", { from: "install", skip: 4 }],
+    ["a pull", { from: "snapshot", skip: 4, side: "after" }],
+  ])("does not trust an answer about the Lease that it slept on, before %s", async (_, at) => {
+    const { log } = await playCleanly({
+      faults: [{ kind: "process is suspended", seconds: 60, meanwhile: "same stack", at }],
     });
     expect(log).toContain("update 2 ends: succeeded");
     expect(log).not.toMatch(/update 2 starts.*update 1: /s);

@@ -47,6 +47,7 @@ export function runOver(world, work, { config = {}, history = [], changes = () =
     record: { number: 8, operation: parsed.operation, nodes: [], remaining: work.map(({ node }) => node) },
     status: () => undefined,
     confirmLock: async () => undefined,
+    renewLock: async () => undefined,
     insist: (call) => call(),
     async until(_timeout, condition, options) {
       const awaited = await lookOnce(cluster, condition, options);

@@ -75,6 +75,7 @@ export class Stage extends LonghornWorld {
       status: () => undefined,
       warn: (text) => this.warnings.push(text),
       confirmLock: async () => undefined,
+      renewLock: async () => undefined,
       insist: (call) => call(),
       async until(timeout, condition, options) {
         let awaited;
