@@ -1,4 +1,4 @@
-import { nameOf } from "../../../cluster/kube/kinds";
+import { isReady, nameOf, nodes } from "../../../cluster/kube/kinds";
 import { formatDuration, listSome } from "../../../cluster/values";
 import { type Backup, backups, type Restore, restores } from "../../../cluster/velero";
 import { type Finding, type Gate, holdUp, type Turn } from "../../gate";
@@ -9,7 +9,7 @@ const RUNNING = /^(Queued|ReadyToStart|InProgress|WaitingForPluginOperations|Fin
 /** Velero gives up on an operation after four hours, so one that has run this long has no Velero behind it. */
 const ABANDONED_MS = 24 * 3_600_000;
 
-type Facts = { backups: Backup[]; restores: Restore[]; holdings?: Holdings } | "not installed";
+type Facts = { backups: Backup[]; restores: Restore[]; holdings?: Holdings; isEveryNodeUp?: boolean } | "not installed";
 
 export const backupsGate: Gate<Facts, Options> = {
   name: "backups",
@@ -24,7 +24,8 @@ export const backupsGate: Gate<Facts, Options> = {
     const found = await look.listIfServed(backups);
     if (!found) return wantsBackup || settings.drill ? "not installed" : undefined;
     const holdings = wantsBackup && !turn.isDraining ? await readHoldings(look) : undefined;
-    return { backups: found, restores: await look.list(restores), holdings };
+    const isEveryNodeUp = turn.isDraining && (await look.list(nodes)).every(isReady);
+    return { backups: found, restores: await look.list(restores), holdings, isEveryNodeUp };
   },
 
   judge(velero, turn, settings) {
@@ -38,7 +39,7 @@ export const backupsGate: Gate<Facts, Options> = {
       ...(velero.holdings ? judgeHoldings(velero.backups, velero.holdings, turn, settings) : []),
       ...(settings.drill && !turn.isDraining ? judgeDrill(velero.restores, turn, settings.drill) : []),
     ];
-    if (turn.excused.length === 0 || turn.operation === "rebuild") return findings;
+    if (turn.excused.length === 0 || turn.operation === "rebuild" || velero.isEveryNodeUp) return findings;
     // Backups hang or fail while a node is away, and holding that node back would not make one.
     const reason = `; not waiting, since ${listSome(turn.excused)} must be seen to first`;
     return findings.map((finding) => ({ ...finding, verdict: "warn", found: finding.found + reason }));

@@ -88,6 +88,17 @@ describe("what changes while a fenced writer stops", () => {
   });
 });
 
+it("waits for a running backup before it goes on with an earlier run's drain", async () => {
+  const { statuses } = await playCleanly({
+    cluster: { ...SMALL, velero: "w-1" },
+    faults: [
+      { kind: "backup runs", seconds: 30, at: { from: "cordon" } },
+      { kind: "process is killed", at: { from: "cordon", side: "after" } },
+    ],
+  });
+  expect(statuses).toEqual(["interrupted", "succeeded"]);
+});
+
 describe("a cordon", () => {
   it("is not set again for a trial volume that could not be made, while another node is out", async () => {
     const { statuses } = await playCleanly({
