@@ -27,6 +27,7 @@ export async function wrapUpFailure(run: ActiveRun, attempt: Attempt, operation:
       run.warn(`${what} is left for the next run: ${describeError(error)}`);
     });
 
+  record.changed ||= await hasBootedAnotherImage(run, attempt);
   if (!record.changed && record.unfinished) await tidy(`the cordon of ${record.node}`, uncordon(run, record.node));
   for (const chore of chores) await tidy(`undoing ${chore.name}`, chore.release?.(run, attempt));
   await tidy("the clean-up", operation.cleanUp?.(run, attempt));
@@ -40,11 +41,20 @@ export async function wrapUpFailure(run: ActiveRun, attempt: Attempt, operation:
   return describeState(run, record);
 }
 
+/** Any restart boots an image that was waiting. Asked briefly, since after Ctrl-C there is little time to tidy up. */
+async function hasBootedAnotherImage({ cluster }: ActiveRun, { record, work }: Attempt): Promise<boolean> {
+  if (!record.before || work.wholeCluster) return false;
+  const facts = await answerWithin(1_000, () => cluster.machine(record.node).describe());
+  return facts !== undefined && facts.version !== record.before.version;
+}
+
+function answerWithin<Answer>(milliseconds: number, question: () => Promise<Answer>): Promise<Answer | undefined> {
+  return unlessAborted(Promise.resolve().then(question), AbortSignal.timeout(milliseconds)).catch(() => undefined);
+}
+
 async function describeState(run: ActiveRun, record: NodeRecord): Promise<string> {
   const { cluster } = run;
-  const soon = AbortSignal.timeout(3_000);
-  const ask = <Answer>(question: () => Promise<Answer>): Promise<Answer | undefined> =>
-    unlessAborted(Promise.resolve().then(question), soon).catch(() => undefined);
+  const ask = <Answer>(question: () => Promise<Answer>): Promise<Answer | undefined> => answerWithin(3_000, question);
   const [facts, nextBoot, node] = await Promise.all([
     ask(() => cluster.machine(record.node).describe()),
     ask(() => cluster.machine(record.node).nextBoot()),

@@ -70,6 +70,8 @@ export function switchImage(name: string): Step {
       const installer = record.command?.outcome === "failed" ? `. The installer said: ${lastLine(record.command)}` : "";
       const wrong = `it came back on ${shortImage(facts)}, not ${shortImage(target)}${installer}`;
       attempt.require("runs the target", isRight, isRight ? shortImage(facts) : wrong);
+      // Even if it got there by itself, the node has yet to show that the image works.
+      if (record.operation === "upgrade") record.changed = true;
       if (!record.command?.withoutEffect) judgeCommand(run, attempt);
       run.status(`runs ${facts.version}`);
     },

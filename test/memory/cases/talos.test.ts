@@ -43,3 +43,22 @@ describe("a rollback to an older minor", () => {
     expect(said[1]).toContain("etcd downgrade");
   });
 });
+
+describe("a node that restarts by itself into a waiting image whose boot never finishes", () => {
+  it.each([
+    ["its drain ends", {}],
+    ["its drain fails", { finalizerSeconds: 3600 }],
+  ])("stays cordoned when %s", async (_, traits) => {
+    const { node, statuses } = await playCleanly({
+      cluster: {
+        ...SMALL,
+        workloads: [{ name: "web", kind: "Deployment", replicas: 1, prefers: "w-1", ...traits }],
+        staged: "v1.13.8",
+        flaws: { "v1.13.8": "boot never finishes" },
+      },
+      faults: [{ kind: "node dies", seconds: 1, at: { from: "cordon" } }],
+    });
+    expect(statuses).not.toContain("succeeded");
+    expect(node.cordonedBy).toBeDefined();
+  });
+});
