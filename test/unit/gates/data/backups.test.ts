@@ -72,6 +72,19 @@ describe("whether a backup is required", () => {
 
 describe("a backup", () => {
   it.each([
+    ["True", "wait"],
+    ["Unknown", "warn"],
+  ])("that is running while an unfinished node's Ready is %s makes its drain %s", async (ready, verdict) => {
+    const status = { conditions: [{ type: "Ready", status: ready }] };
+    const objects = [
+      backup({ phase: "InProgress" }),
+      { apiVersion: "v1", kind: "Node", metadata: { name: "w-1" }, status },
+    ];
+    const turn = { survey: false, isDraining: true, excused: ["w-1"] };
+    expect(await ask(objects, {}, turn)).toEqual([line(verdict, "is InProgress")]);
+  });
+
+  it.each([
     [backup({ phase: "PartiallyFailed" }), location(), "is PartiallyFailed"],
     [backup({ errors: 1 }), location(), "had errors"],
     [backup({ backupItemOperationsFailed: 1 }), location(), "had errors"],
