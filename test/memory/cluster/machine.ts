@@ -68,7 +68,10 @@ export class Machine {
   }
 
   get flaw(): Flaw | undefined {
-    return this.world.spec.flaws?.[this.running.version];
+    const { flaws, storage } = this.world.spec;
+    const flaw = flaws?.[this.running.version];
+    // With no volumes to attach, such a release works.
+    return flaw === "cannot attach" && !storage ? undefined : flaw;
   }
 
   /** Happens only if the node has not gone down meanwhile. */
