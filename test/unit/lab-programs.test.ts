@@ -9,7 +9,11 @@ import { listen, reserve, reservePort } from "../lab/ports";
 import { labTools, onPath } from "../lab/tools";
 
 describe("LAB_PROGRAMS", () => {
-  beforeAll(() => labTools().then(() => undefined), 600_000);
+  beforeAll(async () => {
+    // Each version is printed once in a process, and must be left for the test to see.
+    vi.stubEnv("LAB_PROGRAMS", undefined);
+    await labTools();
+  }, 600_000);
   afterEach(() => void (vi.unstubAllEnvs(), vi.restoreAllMocks()));
 
   function supply(scripts, mode = 0o755) {
