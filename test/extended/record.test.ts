@@ -8,7 +8,6 @@ import {
   idleControlPlane,
   killRoll,
   nodeState,
-  reaches,
   rollFails,
   rolls,
   runs,
@@ -103,15 +102,16 @@ test("a second stack of the same name is told apart, and does not repeat the fir
 
   lab.host("w-3").spec.faults = ["never-returns"];
   const first = startRoll(lab);
-  await reaches(first, "Drain", "w-3");
+  // Not sooner: a node that goes down in the middle of the second's survey ends that survey.
+  await lab.until("w-3 to go down", () => !lab.host("w-3").up, 60_000);
   const second = lab.spawn("pulumi", [...UP, "--stack", "lab"], { env: { PULUMI_BACKEND_URL: `file://${other}` } });
   await second.waitForOutput(/the Lease is held by.*; that is/);
-  await lab.until("w-3 to go down", () => !lab.host("w-3").up);
   await lab.reviveNode("w-3");
   const [one, two] = await Promise.all([first.done, second.done]);
 
   expect(one.exitCode, one.output).toBe(0);
   expect(two.output).toContain("that is another stack of the same name");
+  expect(two.output).toMatch(/another roll is running|another run has finished some of these nodes/);
   expect(two.exitCode).not.toBe(0);
   expect(nodeState(lab, "w-3").reboots).toBe(reboots + 1);
 });
