@@ -60,7 +60,8 @@ function toDrain(workload: Workload, { machines, spec: { tainted = [] } }: World
   const { kind, declared, tolerates, requires, onePerNode, flaps, budget } = workload.spec;
   const { startSeconds = 1, stopSeconds = 1, finalizerSeconds = 0 } = workload.spec;
   const replicas = workload.intendedReplicas;
-  if (kind === "DaemonSet") return undefined;
+  const isStuck = finalizerSeconds > TIME_TO_MOVE && workload.pods.some(({ metadata }) => metadata.deletionTimestamp);
+  if (kind === "DaemonSet") return isStuck ? "a finalizer keeps its deleted pods from being replaced" : undefined;
   if ((startSeconds + stopSeconds + finalizerSeconds) * replicas > TIME_TO_MOVE) return "its pods are slow to move";
   if (kind === "Pod") return declared ? undefined : "a pod has no controller";
   if (declared) return undefined;
