@@ -18,6 +18,7 @@ export async function playCleanly(given: Partial<Scenario>) {
   expect(struck).toHaveLength(scenario.faults?.length ?? 0);
   return {
     world,
+    updates,
     log: log.join("\n"),
     /** The node that the scenario names first. */
     node: world.machine(scenario.nodes?.[0] ?? "w-1"),

@@ -1,0 +1,73 @@
+import { describe, expect, it } from "vitest";
+import type { Fault } from "../scenario";
+import { playCleanly, SMALL, UPGRADE } from "./rig";
+
+const WRITER = { name: "db", kind: "Deployment", replicas: 1, prefers: "w-1", fenced: true } as const;
+const killed = (from: Fault["at"]["from"]): Fault => ({ kind: "process is killed", at: { from } });
+const attemptsOf = ({ updates }) => updates.at(-1).process.stack.outputs.runs.flatMap((run) => run.nodes);
+
+describe("a run that is killed as it touches the node", () => {
+  it("has journalled the facts from before its cordon", async () => {
+    const [first] = attemptsOf(await playCleanly({ faults: [killed("cordon")] }));
+    expect(first).toMatchObject({ status: "interrupted", unfinished: true, before: { version: "v1.13.7" } });
+  });
+
+  it("has journalled its install and the way back", async () => {
+    const [first] = attemptsOf(await playCleanly({ faults: [killed("install")] }));
+    expect(first).toMatchObject({
+      status: "interrupted",
+      command: { call: "install", outcome: "unknown" },
+      rollbackPlan: { version: "v1.13.7" },
+    });
+  });
+});
+
+describe("a node that an earlier run left out", () => {
+  it("is finished outside the window, and its writer started again", async () => {
+    const { statuses, world } = await playCleanly({
+      cluster: { ...SMALL, workloads: [WRITER] },
+      wishes: [
+        { ...UPGRADE, abandoned: true },
+        { ...UPGRADE, outsideWindow: true },
+      ],
+      faults: [killed("install")],
+    });
+    expect(statuses).toEqual(["interrupted", "succeeded"]);
+    expect(world.workloads[0].pods).toHaveLength(1);
+  });
+});
+
+describe("a failed step", () => {
+  it.each([
+    ["installer fails", false],
+    ["never Ready", true],
+    ["unhealthy service", true],
+    ["cannot attach", true],
+  ] as const)("with a release whose flaw is %j leaves the node cordoned: %s", async (flaw, isCordoned) => {
+    const { node, statuses, said } = await playCleanly({
+      cluster: { ...SMALL, storage: true, flaws: { "v1.13.8": flaw } },
+    });
+    expect(statuses).toEqual(["failed"]);
+    expect(node.cordonedBy !== undefined).toBe(isCordoned);
+    expect(said[0]).toMatch(isCordoned ? /state: .*cordoned.*to resume:.*to roll back:/s : /in service.*to resume:/s);
+  });
+
+  it("leaves a node in service that is only slow to heal, and its resume does not drain it again", async () => {
+    const { statuses, log } = await playCleanly({
+      cluster: {
+        ...SMALL,
+        workloads: [{ name: "db", kind: "Deployment", replicas: 1, requires: "w-1", startSeconds: 65 }],
+      },
+      faults: [{ kind: "operator restarts", workload: "db", at: { from: "uncordon", call: "write lease", skip: 2 } }],
+    });
+    expect(statuses).toEqual(["failed", "succeeded"]);
+    expect(log).not.toMatch(/update 2: (PATCH \/api\/v1\/nodes|POST .*eviction)/);
+  });
+});
+
+it("a second stack that runs at once finds the Lease held, and changes nothing", async () => {
+  const { log, said } = await playCleanly({ faults: [{ kind: "second stack runs", at: { from: "install" } }] });
+  expect(said.join("\n")).toContain("the Lease is held by");
+  expect(log).toContain("update 2 ends: failed");
+  expect(log).not.toMatch(/update 2: /);
+});
