@@ -69,7 +69,7 @@ function toDrain(workload: Workload, { machines, spec: { tainted = [] } }: World
   if (!budget) return undefined;
   const homes = machines.filter(({ name }) => (requires ?? name) === name && (tolerates || !tainted.includes(name)));
   const canRunWithoutOne = homes.length <= 1 ? 0 : onePerNode ? Math.min(replicas, homes.length - 1) : replicas;
-  const mustServe = budget.minAvailable ?? replicas - (budget.maxUnavailable ?? 0);
+  const mustServe = budget.minAvailable ?? Math.max(0, replicas - (budget.maxUnavailable ?? 0));
   return Math.min(replicas - 1, canRunWithoutOne) - Number(flaps ?? false) < mustServe
     ? "a budget has no pod to spare"
     : undefined;
