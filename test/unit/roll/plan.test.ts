@@ -6,6 +6,7 @@ import { ApiError } from "../../../cluster/kube/transport";
 import { makePlan } from "../../../components/plan";
 import { settings } from "../../../components/settings";
 import { builtInGates } from "../../../gates/all";
+import { OUR_CORDON } from "../../../gates/core";
 import { LonghornWorld } from "../gates/core/longhorn-world";
 import { asIs, lineOf, NOW, SIX_NODES } from "../gates/core/world";
 import { write } from "../inventory/helpers";
@@ -81,6 +82,27 @@ describe("the trial volume", () => {
     const history = [run(1, [left], { status: "failed" })];
     const { found } = await preview(asIs, { admit: refuse(500, "failed calling webhook"), history });
     expect(found.filter((line) => line.includes("trial"))).toEqual([expect.stringMatching(/^warn .*calling webhook/)]);
+  });
+});
+
+describe("a node that an earlier run left out", () => {
+  const left = attempt(1, "w-1", { operation: "reboot", request: "r", status: "failed", unfinished: true });
+  const history = [run(1, [left], { status: "failed" })];
+  const cordonedByUs = (world) => {
+    const { metadata, spec } = world.node("w-1");
+    metadata.annotations = { [OUR_CORDON]: "p/s" };
+    spec.unschedulable = true;
+  };
+
+  test.each([
+    ["its record", asIs, history, "left w-1 unfinished"],
+    ["our cordon alone", cordonedByUs, [], "the record of that attempt is lost"],
+  ])("and that is known by %s blocks a run without it, unless it is parked", async (_, spoil, history, cause) => {
+    const blockers = async (config) =>
+      (await preview(spoil, { config, history })).found.filter((line) => line.startsWith("block"));
+    expect(await blockers({ nodes: ["w-2"] })).toEqual([expect.stringContaining(cause)]);
+    expect(await blockers({ nodes: ["w-2"], parked: ["w-1"] })).toEqual([]);
+    expect(await blockers({ nodes: ["w-1", "w-2"] })).toEqual([]);
   });
 });
 
