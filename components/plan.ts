@@ -120,7 +120,8 @@ export async function makePlan(
     deferred: deferred.map(({ node }) => node),
     results: [
       resultOf("plan", own),
-      resultOf("lock", due.length > 0 ? lock : []),
+      // Even with nothing due: what another stack has under way cannot be told from what a dead run left.
+      resultOf("lock", due.length > 0 || isLocked ? lock : []),
       ...withoutRepeatedRefusals(gateResults),
       ...brokenBystanders(gateResults, idleReports, settings),
       resultOf("approval", unapproved),

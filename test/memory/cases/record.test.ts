@@ -115,6 +115,17 @@ describe("a run that wakes after another has taken over", () => {
 });
 
 describe("a run that has done its work", () => {
+  it("and then died with the Lease keeps another stack from reporting success", async () => {
+    const { statuses, said } = await playCleanly({
+      faults: [
+        { kind: "process is killed", at: { from: "uncordon", call: "read lease" } },
+        { kind: "second stack runs", at: { from: "uncordon" } },
+      ],
+    });
+    expect(statuses).toEqual(["interrupted", "failed", "succeeded"]);
+    expect(said[1]).toMatch(/nothing to do.*the Lease is held by/s);
+  });
+
   it("does not report success while its Lease is left", async () => {
     const { statuses, said } = await playCleanly({
       faults: [{ kind: "API is down", seconds: 200, at: { from: "uncordon", call: "write lease" } }],
