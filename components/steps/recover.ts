@@ -51,6 +51,13 @@ async function requireAttachment(run: Run, attempt: Attempt): Promise<void> {
         `the trial volume could not be made, which says nothing of the node: ${describeError(error)}\n  fix: ${fix}`,
       );
     }
+    // A trial that a restart cut short says nothing of the node's storage.
+    const bootId = await run.cluster
+      .machine(node)
+      .bootId()
+      .catch(() => undefined);
+    if (bootId && bootId !== attempt.record.after?.bootId)
+      attempt.require("stayed up", false, "it rebooted again by itself");
     // Workloads sent to this node could not start.
     const obstacle = await cordonUnfit(run, attempt);
     if (obstacle) run.warn(`${node} cannot attach volumes, and is not cordoned: ${obstacle}`);

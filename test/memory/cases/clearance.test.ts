@@ -100,6 +100,16 @@ it("waits for a running backup before it goes on with an earlier run's drain", a
 });
 
 describe("a cordon", () => {
+  it("is not set again for a trial volume that a restart of the node cut short", async () => {
+    const { log, said, statuses } = await playCleanly({
+      cluster: { ...SMALL, storage: true },
+      faults: [{ kind: "node dies", seconds: 60, at: { from: "uncordon" } }],
+    });
+    expect(said[0]).toContain("it rebooted again by itself");
+    expect(log.match(/update 1: PATCH \/api\/v1\/nodes/g)).toHaveLength(2);
+    expect(statuses.at(-1)).toBe("succeeded");
+  });
+
   it("is not set again for a trial volume that could not be made, while another node is out", async () => {
     const { statuses } = await playCleanly({
       cluster: { ...SMALL, storage: true },
