@@ -61,4 +61,12 @@ describe("a node that restarts by itself into a waiting image whose boot never f
     expect(statuses).not.toContain("succeeded");
     expect(node.cordonedBy).toBeDefined();
   });
+
+  it("stays unfinished when it restarts before its preflight", async () => {
+    const { statuses } = await playCleanly({
+      cluster: { ...SMALL, staged: "v1.13.8", flaws: { "v1.13.8": "boot never finishes" } },
+      faults: [{ kind: "node dies", seconds: 1, at: { from: "snapshot" } }],
+    });
+    expect(statuses).toEqual(["failed", "failed"]);
+  });
 });
