@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import type { KubeReader } from "../kube/client";
-import type { Etcd, EtcdAlarm, EtcdMember, EtcdStatus } from "../machine";
+import type { BeforeSend, Etcd, EtcdAlarm, EtcdMember, EtcdStatus } from "../machine";
 import { withoutAddresses } from "../talos/addresses";
 import { type EtcdPod, findEtcdPod } from "./etcd-pod";
 import { freeBytes, streamFile } from "./files";
@@ -66,7 +66,7 @@ export class PodEtcd implements Etcd {
   }
 
   /** etcdctl saves only to a file, and the data folder is the one place that the pod shares with the node. */
-  async *snapshot(signal: AbortSignal): AsyncIterable<Uint8Array> {
+  async *snapshot(signal: AbortSignal, beforeSend?: BeforeSend): AsyncIterable<Uint8Array> {
     const { shell } = this;
     const pod = await this.pod();
     // Always the same name, so that what an interrupted run left is overwritten and then removed.
@@ -75,6 +75,7 @@ export class PodEtcd implements Etcd {
     if (!onHost) throw new Error(`etcd's data-dir on ${shell.name} is not on a hostPath volume`);
     const [{ dbSize }, free] = await Promise.all([this.status(), freeBytes(shell, posix.dirname(onHost))]);
     if (free < 2 * dbSize) throw new Error(`etcd's disk on ${shell.name} has too little room for a snapshot`);
+    await beforeSend?.();
     try {
       await pod.etcdctl(["snapshot", "save", inPod, WHOLE_DATABASE], signal);
       yield* streamFile(shell, onHost, signal);
@@ -83,37 +84,41 @@ export class PodEtcd implements Etcd {
     }
   }
 
-  async forfeitLeadership(): Promise<void> {
+  async forfeitLeadership(beforeSend?: BeforeSend): Promise<void> {
     const { memberId, leaderId } = await this.status();
     if (memberId !== leaderId) return;
     const heirs = (await this.members()).filter(({ id, name, learner }) => id !== memberId && name && !learner);
+    const pod = await this.pod();
     for (const heir of heirs) {
+      await beforeSend?.();
       try {
-        return await this.change(["move-leader", heir.id]);
+        return void (await pod.etcdctl(["move-leader", heir.id]));
       } catch (error) {
         if (heir === heirs.at(-1)) throw error;
       }
     }
   }
 
-  defragment(signal: AbortSignal): Promise<void> {
-    return this.change(["defrag", WHOLE_DATABASE], signal);
+  defragment(signal: AbortSignal, beforeSend?: BeforeSend): Promise<void> {
+    return this.change(["defrag", WHOLE_DATABASE], beforeSend, signal);
   }
 
   disarmAlarms(): Promise<void> {
     return this.change(["alarm", "disarm"]);
   }
 
-  removeMember(id: string): Promise<void> {
-    return this.change(["member", "remove", id]);
+  removeMember(id: string, beforeSend?: BeforeSend): Promise<void> {
+    return this.change(["member", "remove", id], beforeSend);
   }
 
   private pod(): Promise<EtcdPod> {
     return findEtcdPod(this.kube, this.shell.name);
   }
 
-  private async change(args: string[], signal?: AbortSignal): Promise<void> {
-    await (await this.pod()).etcdctl(args, signal);
+  private async change(args: string[], beforeSend?: BeforeSend, signal?: AbortSignal): Promise<void> {
+    const pod = await this.pod();
+    await beforeSend?.();
+    await pod.etcdctl(args, signal);
   }
 
   private async read<Reply>(schema: z.ZodType<Reply>, ...args: string[]): Promise<Reply> {

@@ -1,12 +1,14 @@
 import { parse } from "dotenv";
 import { InputError, Unreachable } from "../errors";
 import type {
+  BeforeSend,
   Etcd,
   FileEntry,
   InstallOptions,
   InstallResult,
   Machine,
   MachineFacts,
+  RebootMode,
   Service,
   Target,
 } from "../machine";
@@ -96,6 +98,7 @@ export class FlatcarMachine implements Machine {
     return (await readUpdateState(this.shell)).running.successful;
   }
 
+  /** It only reads, so it has nothing to clear. */
   pull(target: Target, signal: AbortSignal): Promise<void> {
     return checkRelease(this.shell, target.version, signal);
   }
@@ -105,12 +108,13 @@ export class FlatcarMachine implements Machine {
   }
 
   /** Flatcar always reboots through the firmware, so there is no mode to choose. */
-  async reboot(): Promise<void> {
+  async reboot(_mode?: RebootMode, beforeSend?: BeforeSend): Promise<void> {
     await beforeChange(this.bootId());
+    await beforeSend?.();
     await this.shell.output("rebooting", "systemctl reboot");
   }
 
-  async rollback(): Promise<boolean> {
+  async rollback(beforeSend?: BeforeSend): Promise<boolean> {
     const { running, other, switches, engine } = await beforeChange(readUpdateState(this.shell));
     // To undo an update that was staged and never booted is to keep the running slot.
     const slot = switches && running.successful ? running : other;
@@ -122,6 +126,7 @@ export class FlatcarMachine implements Machine {
       sh`cgpt prioritize ${slot.device}`,
       "systemctl reboot",
     ];
+    await beforeSend?.();
     await this.shell.output("rolling back", commands.join(" && "));
     return true;
   }

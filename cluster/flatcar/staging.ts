@@ -40,6 +40,7 @@ export async function stage(shell: Shell, version: string, options: InstallOptio
     `${sh`flatcar-update --to-version ${version.slice(1)}`} ${PORTS} 2>&1 | tee -p /dev/null && exit`,
     `code=$?; ${restore}; exit $code`,
   ];
+  await options.beforeSend?.();
   try {
     const { exitCode, stderr } = await shell.run(script.join("\n"), {
       signal: options.signal,
