@@ -61,15 +61,13 @@ export async function clearToSend(run: Run, demands: Demands): Promise<BeforeSen
 }
 
 /** For a call that is safe to repeat. Each try needs a clearance of its own. */
-export function insistCleared(run: Run, demands: Demands, send: () => Promise<unknown>): Promise<void> {
+export async function insistCleared(
+  run: Run,
+  demands: Demands,
+  send: (beforeSend: BeforeSend) => Promise<unknown>,
+): Promise<void> {
   const { boot, recover } = run.settings.timeouts;
-  return run.insist(
-    async () => {
-      await awaitClearance(run, demands);
-      await send();
-    },
-    demands.timeout ?? boot + recover,
-  );
+  await run.insist(async () => send(await clearToSend(run, demands)), demands.timeout ?? boot + recover);
 }
 
 /** The rule that no setting turns off, one node at a time, and whatever else the disruption depends on. */

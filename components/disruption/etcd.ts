@@ -20,7 +20,5 @@ export async function defragment(run: Run, attempt: Attempt, isWell: Condition):
 
 export function handOverLeadership(run: Run, attempt: Attempt, isWell: Condition): Promise<void> {
   const { etcd } = run.cluster.machine(attempt.work.node);
-  return insistCleared(run, beforeStalling(run, attempt, isWell), () =>
-    etcd.forfeitLeadership(() => run.confirmLock()),
-  );
+  return insistCleared(run, beforeStalling(run, attempt, isWell), (beforeSend) => etcd.forfeitLeadership(beforeSend));
 }

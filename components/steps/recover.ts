@@ -7,7 +7,7 @@ import { CannotAttach, OR_SKIP_TRIAL, proveStorage } from "../repair";
 import type { Attempt, Run, Step } from "../step";
 import { gatesClear, gateTimeout, settleTime } from "./gating";
 import { observe, weighRollback } from "./observe";
-import { awaitPostcondition } from "./return";
+import { awaitPostcondition, refuseAnotherBoot } from "./return";
 
 export const recover: Step = {
   name: "Recover",
@@ -17,8 +17,8 @@ export const recover: Step = {
     await awaitRecovery(run, attempt);
     const returnedOn = record.after?.bootId;
     record.after = await run.insist(() => observe(run, record.node));
-    const isSameBoot = record.after.bootId === returnedOn;
-    attempt.require("stayed up", isSameBoot, isSameBoot ? undefined : "it rebooted again by itself");
+    refuseAnotherBoot(attempt, returnedOn, record.after.bootId);
+    attempt.require("stayed up", true);
     weighRollback(run, record);
     run.status(record.exception ? "accepted with exception" : "recovered");
   },
@@ -56,8 +56,7 @@ async function requireAttachment(run: Run, attempt: Attempt): Promise<void> {
       .machine(node)
       .bootId()
       .catch(() => undefined);
-    if (bootId && bootId !== attempt.record.after?.bootId)
-      attempt.require("stayed up", false, "it rebooted again by itself");
+    if (bootId) refuseAnotherBoot(attempt, attempt.record.after?.bootId, bootId);
     // Workloads sent to this node could not start.
     const obstacle = await cordonUnfit(run, attempt);
     if (obstacle) run.warn(`${node} cannot attach volumes, and is not cordoned: ${obstacle}`);

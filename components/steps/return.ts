@@ -27,15 +27,19 @@ export const returnToService: Step = {
     await migrateNode(run, attempt, "return");
     await awaitPostcondition(run, attempt, "return gates", boot, gatesClear(run, attempt, "return"));
     const { after, command } = attempt.record;
-    if (command && after && (await run.insist(() => run.cluster.machine(node).bootId())) !== after.bootId) {
-      attempt.require("stayed up", false, "it rebooted again by itself, and may have gone back to its old image");
-    }
+    if (command && after)
+      refuseAnotherBoot(attempt, after.bootId, await run.insist(() => run.cluster.machine(node).bootId()));
     await run.confirmLock();
     await uncordon(run, node);
     for (const chore of chores) await chore.afterUncordon?.(run, attempt);
     run.status("back in service");
   },
 };
+
+export function refuseAnotherBoot(attempt: Attempt, returnedOn: string | undefined, bootId: string): void {
+  if (bootId !== returnedOn)
+    attempt.require("stayed up", false, "it rebooted again by itself, and may have gone back to its old image");
+}
 
 export async function awaitPostcondition(
   run: Run,
