@@ -10,7 +10,7 @@ import { withLab } from "../lab";
 import { writeFiles } from "../lab/files";
 
 const root = mkdtempSync(join(tmpdir(), "paceline-install-"));
-const [fromTarball, fromGit] = [join(root, "laptop"), join(root, "runner/work/infra")];
+const [fromTarball, fromGit] = [join(root, "laptop"), join(root, "from-git")];
 const [, program] = /```ts\n(.*?)```/s.exec(readFileSync("docs/own-program.md", "utf8"))!;
 const QUICK_NPM = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_fund: "false" };
 const compilerOptions = {

@@ -88,13 +88,15 @@ describe("a run that wakes after another has taken over", () => {
     expect(log).not.toMatch(/update 2 starts.*update 1: /s);
   });
 
-  it.each<[string, Aim]>([
-    ["a write", { from: "install", skip: 4 }],
-    ["a pull", { from: "snapshot", skip: 4, side: "after" }],
-  ])("does not trust an answer about the Lease that it slept on, before %s", async (_, at) => {
+  // A renewal ends by looking for kured's lock among the DaemonSets.
+  it.each<[string, Aim, RegExp]>([
+    ["a write", { from: "install", skip: 4 }, /FAULT before GET \S+leases/],
+    ["a pull", { from: "snapshot", skip: 4, side: "after" }, /FAULT after GET \S+daemonsets/],
+  ])("does not trust an answer about the Lease that it slept on, before %s", async (_, at, struck) => {
     const { log } = await playCleanly({
       faults: [{ kind: "process is suspended", seconds: 60, meanwhile: "same stack", at }],
     });
+    expect(log).toMatch(struck);
     expect(log).toContain("update 2 ends: succeeded");
     expect(log).not.toMatch(/update 2 starts.*update 1: /s);
   });

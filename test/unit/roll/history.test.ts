@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ApiError } from "../../../cluster/kube/transport";
-import { mergeRuns } from "../../../components/history";
+import { mergeRuns, unlessAdopted } from "../../../components/history";
 import { lackedBy, readJournal, restoreJournal, trimmed, writeNode, writeRun } from "../../../components/journal";
 import { changedBy, type RunRecord, unfinishedAttempts } from "../../../components/record";
 import { attempt, run } from "./fixtures";
@@ -166,4 +166,13 @@ test("writing the merge back may be cut off after any call, and comes to the sam
     expect(startsOf(unfinishedAttempts(merged))).toEqual(startsOf(unfinishedAttempts(wanted)));
   });
   await fc.assert(holds, SEEDED);
+});
+
+test("a run that was taken over stays as the other closed it, with any attempt that the journal has lost", () => {
+  const startedAt = "2027-03-06T02:00:00Z";
+  const [done, cutOff] = [attempt(1, "w-1"), attempt(1, "w-2", { status: "interrupted" })];
+  const onWaking = run(1, [done, { ...cutOff, status: "failed" }], { startedAt, status: "failed" });
+  const adopted = run(1, [cutOff], { startedAt, status: "interrupted" });
+  expect(unlessAdopted(onWaking, [adopted])).toEqual({ ...adopted, nodes: [cutOff, done] });
+  expect(unlessAdopted(onWaking, [{ ...adopted, status: "running" }])).toBe(onWaking);
 });
