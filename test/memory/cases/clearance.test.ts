@@ -6,11 +6,11 @@ const db: WorkloadSpec = { name: "db", kind: "Deployment", replicas: 2, budget: 
 const writer: WorkloadSpec = { name: "writer", kind: "Deployment", replicas: 1, fenced: true, stopSeconds: 8 };
 
 describe("the last look before a node goes down", () => {
-  it("is repeated after waiting out a lost API", async () => {
+  it.each([0, 1, 2])("is repeated after waiting out an API that is lost at read %i of the Lease", async (skip) => {
     const { log, node } = await playCleanly({
       cluster: { ...THREE, failoverSeconds: 30 },
       nodes: ["cp-2"],
-      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "read lease" } }],
+      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "read lease", skip } }],
     });
     expect(log).toMatch(/cp-1 boots.*reboot cp-2/s);
     expect(node.running.version).toBe("v1.13.8");

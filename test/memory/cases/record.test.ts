@@ -72,8 +72,9 @@ describe("a run that wakes after another has taken over", () => {
           { name: "db", kind: "StatefulSet", replicas: 1, prefers: "w-1" },
         ],
       },
+      // It wakes before the other has evicted the second pod.
       faults: [
-        { kind: "process is suspended", seconds: 8, meanwhile: "same stack", at: { from: "evict", side: "after" } },
+        { kind: "process is suspended", seconds: 6, meanwhile: "same stack", at: { from: "evict", side: "after" } },
       ],
     });
     expect(log.match(/update 1: POST .*eviction/g)).toHaveLength(1);
