@@ -1,5 +1,5 @@
 import type { Cluster } from "../../cluster/cluster";
-import { describeError, InputError } from "../../cluster/errors";
+import { describeError, InputError, Unreachable } from "../../cluster/errors";
 import type { Member } from "../../cluster/fleet";
 import { nameOf, nodes } from "../../cluster/kube/kinds";
 import type { MachineFacts } from "../../cluster/machine";
@@ -66,14 +66,22 @@ export async function planEach(
     members.map(async (member): Promise<Work> => {
       const { name: node, role } = member;
       const answer = answers.get(node);
-      const facts = answer instanceof Error ? undefined : answer;
+      let facts = answer instanceof Error ? undefined : answer;
       const earlier = unfinished.get(node);
       const isUnfinished = earlier !== undefined || cordoned.includes(node);
-      if (!facts) {
-        const found = `could not read what ${node} runs: ${describeError(answer)}`;
+      const decideUnread = (cause: unknown): Promise<Decision> => {
+        const found = `could not read what ${node} runs: ${describeError(cause)}`;
         findings.push({ verdict: isUnfinished ? "wait" : "block", node, found, fix: fixForSilence });
-      }
-      const decision = await decide(member, facts);
+        facts = undefined;
+        return decide(member, undefined);
+      };
+      // Deciding may ask the node more, and it may have gone down since its first answer.
+      const decision = facts
+        ? await decide(member, facts).catch((error: unknown) => {
+            if (!(error instanceof Unreachable)) throw error;
+            return decideUnread(error);
+          })
+        : await decideUnread(answer);
       if (!isUnfinished) return { node, role, from: facts?.version, ...decision };
       const summary = `${decision.summary}; finishes ${earlier ? `run ${earlier.run}` : "an earlier run"}`;
       return { node, role, from: facts?.version, ...decision, summary, due: true, resumes: true, excused: true };

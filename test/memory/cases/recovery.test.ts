@@ -71,3 +71,12 @@ it("a second stack that runs at once finds the Lease held, and changes nothing",
   expect(log).toContain("update 2 ends: failed");
   expect(log).not.toMatch(/update 2: /);
 });
+
+it("a node that goes down at any point of the survey is blocked by name", async () => {
+  for (let skip = 0; skip < 24; skip++) {
+    const { said } = await playCleanly({
+      faults: [{ kind: "node dies", node: "w-1", seconds: 30, at: { from: "update", call: "ask", skip } }],
+    });
+    expect(said[0], `at call ${skip}`).toMatch(/w-1.*Nothing was changed/s);
+  }
+});
