@@ -1,7 +1,7 @@
 // Each fault strikes one roll, and returns when that roll has ended and the cause has been mended.
 import assert from "node:assert/strict";
 import { on } from "node:events";
-import { copyFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { letLeaseExpire, signal } from "../drive";
@@ -215,5 +215,18 @@ export const faults: Record<string, Fault> = {
   async "clock-is-off"(trial) {
     trial.shiftClock(trial.pick([-7, 7]) * 60_000);
     await killEverything(trial);
+  },
+
+  // A file in the folder's place, since permissions do not stop root.
+  async "state-unwritable"(trial) {
+    const state = join(trial.lab.context.directory, "state");
+    const { up } = await trial.startUntil(["Drain", "Upgrade"], trial.nodes.slice(0, 1));
+    renameSync(state, `${state}.away`);
+    writeFileSync(state, "");
+    const { exitCode } = await up.done;
+    rmSync(state);
+    renameSync(`${state}.away`, state);
+    assert.notEqual(exitCode, 0, "the update succeeded without its state");
+    await trial.pulumi("cancel", "--yes");
   },
 };
