@@ -47,6 +47,7 @@ export function announceProgram(path: string, args = VERSION_ARGS[basename(path)
     encoding: "utf8",
     timeout: START_TIMEOUT,
   });
+  if (error && "code" in error && error.code === "ENOENT") throw willNotStart(path, "its interpreter is missing");
   if (error) throw willNotStart(path, error.message);
   if (status !== 0) throw willNotStart(path, `\`${args.join(" ")}\` ended with ${status ?? signal}\n${stderr}`);
   announce(path, /v?\d+\.\d+[\w.+-]*/.exec(stdout + stderr)?.[0]);
