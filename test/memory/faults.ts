@@ -9,6 +9,8 @@ import type { Call } from "./network";
 import type { Referee } from "./referee";
 import type { CallKind, Fault } from "./scenario";
 
+const LEASE_MS = 180 * SECOND;
+
 /** What faults need of the operator. */
 export interface Bystander {
   runBeside(update: Process, where: "same stack" | "other stack"): void;
@@ -84,6 +86,8 @@ export class Faults {
         return machine.stopMember(lasts);
       case "process is killed":
         call.isDropped ||= side === "before";
+        // Only its own stack may take over a dead run's Lease at once.
+        if (call.by.stack.id !== "home") this.overAt = Math.max(this.overAt, clock.now + LEASE_MS);
         return call.by.end();
       case "Ctrl-C":
         return void call.by.after(0, () => call.by.cancellation.abort(new Error("cancelled by the operator")));
