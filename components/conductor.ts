@@ -190,6 +190,8 @@ export class Conductor {
       await this.journal(() => attempt.save());
       if (failure) {
         message = describeFailure(attempt.record);
+        // A cancelled update ends before the program can show the step's result.
+        if (isCancelled) run.warn(message);
         await this.notify({ type: "node-failed", run: run.record, node: attempt.record });
       }
     }

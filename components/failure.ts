@@ -1,6 +1,7 @@
 // What is undone when an attempt fails, and what the operator is told.
 import { describeError } from "../cluster/errors";
 import { isReady, nodes } from "../cluster/kube/kinds";
+import { FINISH_BOOT } from "../gates/core";
 import type { ActiveRun } from "./active-run";
 import { chores } from "./chores";
 import { uncordon } from "./disruption";
@@ -10,6 +11,7 @@ import { observe, weighRollback } from "./steps/observe";
 import { unlessAborted } from "./waiting";
 
 const SILENT = "does not answer";
+const BOOTING = "still booting";
 
 export const CONSOLE_STEPS = [
   "Roll it back at its console: restart it, stop at the boot menu, and choose the older entry.",
@@ -55,13 +57,15 @@ function answerWithin<Answer>(milliseconds: number, question: () => Promise<Answ
 async function describeState(run: ActiveRun, record: NodeRecord): Promise<string> {
   const { cluster } = run;
   const ask = <Answer>(question: () => Promise<Answer>): Promise<Answer | undefined> => answerWithin(3_000, question);
-  const [facts, nextBoot, node] = await Promise.all([
+  const [facts, nextBoot, boot, node] = await Promise.all([
     ask(() => cluster.machine(record.node).describe()),
     ask(() => cluster.machine(record.node).nextBoot()),
+    ask(async () => cluster.machine(record.node).bootStatus?.()),
     ask(() => cluster.kube.get(nodes, { name: record.node })),
   ]);
   return [
     facts ? `runs ${facts.version}` : SILENT,
+    ...(boot?.stage === "booting" ? [BOOTING] : []),
     ...(nextBoot?.switches ? [`has ${nextBoot.version ?? "another image"} installed and awaiting a reboot`] : []),
     ...(node ? [isReady(node) ? "Ready" : "NotReady", node.spec.unschedulable ? "cordoned" : "in service"] : []),
     ...(record.changed ? [] : ["not changed"]),
@@ -77,6 +81,7 @@ export function describeFailure({ node, failure, changed, operation }: NodeRecor
   return [
     `${node}: ${failure?.reason}`,
     `state:        ${failure?.state}`,
+    ...(failure?.state.includes(BOOTING) ? [`if it stays:  ${FINISH_BOOT}`] : []),
     "to resume:    pulumi up",
     ...(changed && operation === "upgrade" ? rollback : []),
   ].join("\n");

@@ -187,14 +187,15 @@ function cordonedWithoutRecord(all: KubeNode[], { parked }: Settings, history: R
 }
 
 function lostEntries(journal: RunRecord[], unjournalled: RunRecord[]): Finding[] {
-  const numbers = (runs: RunRecord[]): string => listSome(runs.map(({ number }) => String(number)));
+  const numbers = (runs: RunRecord[]): string =>
+    `${runs.length > 1 ? "runs" : "run"} ${listSome(runs.map(({ number }) => String(number)))}`;
   const rebuilt = journal.filter((run) => isRebuilt(run) && !unjournalled.some(({ number }) => number === run.number));
   const notices = [
     unjournalled.length > 0 &&
-      `the journal lacks all or part of run ${numbers(unjournalled)}, as after pruning or restoring etcd. ` +
+      `the journal lacks all or part of ${numbers(unjournalled)}, as after pruning or restoring etcd. ` +
         "The stack's outputs stand in, and the next run with work to do writes them back",
     rebuilt.some(({ status }) => status === "running") &&
-      `the journal has lost the entry of run ${numbers(rebuilt)}, which is rebuilt from its attempts`,
+      `the journal has lost the entry of ${numbers(rebuilt)}, which is rebuilt from its attempts`,
   ];
   return notices.flatMap((found) => (found ? { verdict: "warn", found } : []));
 }

@@ -96,7 +96,9 @@ async function remove({ cluster: { kube } }: Run, pod: Pod, goesPastBudget: bool
 export async function requireCordoned({ work: { node } }: Attempt, look: Look): Promise<undefined> {
   const found = (await look.list(nodes)).find(({ metadata }) => metadata.name === node);
   if (!found?.spec.unschedulable)
-    throw new Error(`someone has uncordoned ${node}, so it may be running workloads again`);
+    throw new Error(
+      `someone has uncordoned ${node}, so it may be running workloads again\n  fix: Resume, which drains it again.`,
+    );
 }
 
 /** The pods that would go down with the node, other than those whose outage is declared. For a fresh look only. */

@@ -22,7 +22,7 @@ export const returnToService: Step = {
       if (await machine.bootConfirmed()) return undefined;
       const status = await machine.bootStatus?.();
       if (!status) return "the boot slot to be marked good";
-      return `Talos to keep this image: ${describeBoot(node, status, await machine.services())}`;
+      return `the end of its boot: ${describeBoot(node, status, await machine.services())}`;
     });
     await migrateNode(run, attempt, "return");
     await awaitPostcondition(run, attempt, "return gates", boot, gatesClear(run, attempt, "return"));

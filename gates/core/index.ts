@@ -11,7 +11,7 @@ import { versions } from "./versions";
 export { budgetsOf } from "../evictable";
 export { findEtcdLeader, readEtcd } from "./etcd-view";
 export { declaredLastReplicas } from "./longhorn/removal";
-export { describeBoot } from "./nodes";
+export { describeBoot, FINISH_BOOT } from "./nodes";
 export { fixForReturning } from "./returning";
 export { isOurCordon, OUR_CORDON } from "./turn";
 

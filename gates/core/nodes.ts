@@ -124,11 +124,11 @@ function judgeBoot(
 ): Finding[] | undefined {
   if (boot instanceof Error) return [noAnswer(node, boot, turn)];
   if (!boot || boot.stage === "running") return undefined;
-  const found = describeBoot(node, boot, services);
-  const fix =
-    "Give a waiting extension its config, or take it out of the schematic. Talos reboots the node after 70 minutes of this.";
-  return [{ verdict: holdUp(turn), node, found, fix }];
+  return [{ verdict: holdUp(turn), node, found: describeBoot(node, boot, services), fix: FINISH_BOOT }];
 }
+
+export const FINISH_BOOT =
+  "Give a waiting extension its config, or take it out of the schematic. Talos reboots the node after 70 minutes of this.";
 
 /** After the reboot the roll waits until Talos calls the node ready, since only then does Talos keep a new image. */
 function judgeUnmet(node: string, boot: BootStatus | Error | undefined, turn: Turn): Finding[] {

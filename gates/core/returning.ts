@@ -36,5 +36,5 @@ export function judgeReturning(node: string, leaving: Pod[], { nodes, budgets }:
 export function fixForReturning(pods: Pod[]): string {
   const workloads = [...groupBy(pods, workloadName).keys()];
   if (workloads.length === 0) return `Stop whatever makes ${listSome(pods.map(nameOf))}.`;
-  return `Take its toleration of ${CORDON.key} away, or accept the outage with ${outageConfig("workloads", workloads)}`;
+  return `Take the toleration of ${CORDON.key} away, or accept the outage with ${outageConfig("workloads", workloads)}`;
 }

@@ -54,7 +54,9 @@ describe("a roll that is interrupted or contested", () => {
     expect(nodeState(lab, "w-1").cordoned).toBe(true);
     expect(await kuredLock()).toContain('"nodeID":"paceline"');
     up.interrupt();
-    expect((await up.done).exitCode).not.toBe(0);
+    const { exitCode, output } = await up.done;
+    expect(exitCode).not.toBe(0);
+    expect(output).toMatch(/state: +runs v1.13.7, Ready, in service, not changed/);
     expect(nodeState(lab, "w-1")).toMatchObject({ cordoned: false, installs: 0 });
     expect(await holdsLease(lab)).toBe(false);
     expect(await kuredLock()).toBeUndefined();

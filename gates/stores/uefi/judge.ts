@@ -53,6 +53,6 @@ export function otherDefault(entry: string, running: string): Finding {
     found:
       `LoaderEntryDefault names ${entry}, but the node runs ${running}. If that image is on the disk, the next boot ` +
       "runs it and an install deletes the running one; if it is not, an install can fail.",
-    fix: "If an install is waiting for its reboot, finish it. Otherwise pick the running image in the boot menu and press d.",
+    fix: "None if that image is the target: the roll boots it. Otherwise pick the running image in the boot menu and press d.",
   };
 }

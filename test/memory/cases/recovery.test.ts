@@ -80,3 +80,23 @@ it("a node that goes down at any point of the survey is blocked by name", async 
     expect(said[0], `at call ${skip}`).toMatch(/w-1.*Nothing was changed/s);
   }
 });
+
+it("a stack waits out the Lease of another that was killed, and then finishes its node", async () => {
+  const { statuses, said } = await playCleanly({
+    faults: [
+      { kind: "process is suspended", seconds: 60, meanwhile: "other stack", at: { from: "update" } },
+      { kind: "process is killed", at: { from: "cordon" } },
+    ],
+  });
+  expect(statuses).toEqual(["interrupted", "failed", "failed", "succeeded"]);
+  expect(said[3]).toContain("has expired, and is taken over");
+});
+
+it("a node that someone uncordons during its install stays up, and its resume does not install again", async () => {
+  const { statuses, said, log } = await playCleanly({
+    faults: [{ kind: "operator uncordons", at: { from: "install", side: "after" } }],
+  });
+  expect(statuses).toEqual(["failed", "succeeded"]);
+  expect(said[0]).toMatch(/someone has uncordoned w-1.*fix: Resume.*awaiting a reboot, Ready, in service/s);
+  expect(log.match(/: upgrade w-1/g)).toHaveLength(1);
+});

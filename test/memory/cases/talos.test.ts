@@ -7,7 +7,7 @@ const MINOR_AND_BACK: Wish[] = [{ operation: "upgrade", version: "v1.14.0" }, { 
 describe("an upgrade", () => {
   it("keeps a node cordoned whose boot never finishes, and names the service", async () => {
     const { node, said } = await playCleanly({ cluster: { ...SMALL, flaws: { "v1.13.8": "boot never finishes" } } });
-    expect(said[0]).toContain("service ext-lldpd is Waiting");
+    expect(said[0]).toMatch(/service ext-lldpd is Waiting.*still booting.*Give a waiting extension its config/s);
     expect(node.cordonedBy).toBe("product");
   });
 
