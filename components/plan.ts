@@ -1,13 +1,14 @@
 // The survey that comes before any change: what is due, and everything that stands in its way.
 import type { Cluster } from "../cluster/cluster";
 import { clusterIdentity } from "../cluster/connect";
+import { describeError } from "../cluster/errors";
 import { type KubeNode, nodes } from "../cluster/kube/kinds";
 import { listSome } from "../cluster/values";
 import { requireOneCluster, withoutRepeatedRefusals } from "../gates/access";
 import { chooseGates } from "../gates/all";
-import { isOurCordon } from "../gates/core";
+import { describeBoot, FINISH_BOOT, isOurCordon } from "../gates/core";
 import type { Finding } from "../gates/gate";
-import { Look } from "../gates/look";
+import { askEach, Look } from "../gates/look";
 import { describeStores, inspectStores, type StoreReport, type StoreRow } from "../gates/stores";
 import { askGates, type GateResult, resultOf } from "../gates/verdicts";
 import { changedSafeguardNames, checkApproval, digestOf } from "./approval";
@@ -106,6 +107,7 @@ export async function makePlan(
     ...closedWindow(settings, due, turn.now),
     ...lostEntries(journal, unjournalled),
     ...trial,
+    ...(due.length > 0 ? [] : await stillBooting(look, work)),
     ...(due.length > 0 && operation.takesSnapshot?.(due) ? judgeSnapshotFolder(settings.snapshots) : []),
   ];
   return {
@@ -143,6 +145,21 @@ function brokenBystanders(results: GateResult[], reports: StoreReport[], { opera
       findings.map((found) => (operation === "rollback" ? { ...found, verdict: "warn" } : found)),
     ),
   ];
+}
+
+/** With nothing due no gate is asked, but a node that is on its target for an unfinished boot will not stay there. */
+async function stillBooting({ cluster }: Look, work: Work[]): Promise<Finding[]> {
+  const answered = work.filter(({ from, wholeCluster }) => from && !wholeCluster).map(({ node }) => node);
+  const answers = await askEach(answered, async (node) => {
+    const machine = cluster.machine(node);
+    const boot = await machine.bootStatus?.();
+    return boot?.stage === "booting" ? describeBoot(node, boot, await machine.services()) : undefined;
+  });
+  return [...answers].flatMap(([node, answer]): Finding[] => {
+    if (answer instanceof Error)
+      return [{ verdict: "block", node, found: `could not read its stage: ${describeError(answer)}` }];
+    return answer ? [{ verdict: "block", node, found: answer, fix: FINISH_BOOT }] : [];
+  });
 }
 
 function lockFindings(holder: Holder | undefined, stack: string): Finding[] {

@@ -62,6 +62,15 @@ describe("a node that restarts by itself into a waiting image whose boot never f
     expect(node.cordonedBy).toBeDefined();
   });
 
+  it("blocks the next update, which has nothing due, when it comes back after its run has ended", async () => {
+    const { statuses, said } = await playCleanly({
+      cluster: { ...SMALL, staged: "v1.13.8", flaws: { "v1.13.8": "boot never finishes" } },
+      faults: [{ kind: "node dies", seconds: 200, at: { from: "cordon" } }],
+    });
+    expect(statuses.at(-1)).toBe("failed");
+    expect(said.at(-1)).toMatch(/nothing to do.*w-1 has not finished booting/s);
+  });
+
   it("stays unfinished when it restarts before its preflight", async () => {
     const { statuses } = await playCleanly({
       cluster: { ...SMALL, staged: "v1.13.8", flaws: { "v1.13.8": "boot never finishes" } },
