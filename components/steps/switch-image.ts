@@ -15,7 +15,7 @@ import { pull } from "../operations/prepare";
 import { imageFor, runsTarget, shortImage } from "../operations/images";
 import { changedBy, type NodeCommand } from "../record";
 import type { Attempt, Run, Step } from "../step";
-import { type CallResult, followThrough, judgeCommand, noteReturn, prepareToReboot, rebootNode, send } from "./change";
+import { followThrough, judgeCommand, noteReturn, prepareToReboot, rebootNode, send } from "./change";
 import { describeNode, observe } from "./observe";
 import type { IsDone } from "./preflight";
 
@@ -105,16 +105,18 @@ async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
     await noteWayBack(run, attempt, facts);
   }
   let nextBoot = await nextBootOf(run, record.node);
-  const mayBeStaged = nextBoot?.switches ?? false;
+  let mayBeStaged = nextBoot?.switches ?? false;
 
   if (
     record.operation === "rollback" &&
     mayToggle(run.history, record.node, facts, nextBoot) &&
     !(await needsInstaller(run, record.node))
   ) {
-    await prepareToReboot(run, attempt);
-    const command = await send(run, attempt, "rollback", (bootId) => toggle(run, attempt, bootId));
-    if (command.outcome !== "refused") return followThrough(run, attempt, command);
+    if (await toggle(run, attempt)) return;
+  } else if (record.operation === "rollback" && mustUnstage(run, record.node, facts, nextBoot)) {
+    await toggle(run, attempt);
+    nextBoot = await nextBootOf(run, record.node);
+    mayBeStaged = nextBoot?.switches ?? false;
   } else if (nextBoot?.switches && nextBoot.version === target.version) {
     // Someone has installed it already. A second install would delete the running image, the only way back.
     await rebootNode(run, attempt);
@@ -148,7 +150,22 @@ async function needsInstaller(run: Run, node: string): Promise<boolean> {
   return mayNotLoadConfig(changedBy("upgrade", run.history).get(node), await run.insist(() => observe(run, node)));
 }
 
-async function toggle(run: Run, attempt: Attempt, bootId: string): Promise<CallResult> {
-  if (await switchSlot(run, attempt, bootId)) return { outcome: "succeeded", rebootsItself: true };
-  return { outcome: "refused", output: "the other boot slot is empty" };
+/** Neither slot has the image to return to, and an install would keep the staged one and delete the running one. */
+function mustUnstage(run: Run, node: string, facts: MachineFacts, nextBoot: NextBoot): boolean {
+  const upgrade = changedBy("upgrade", run.history).get(node);
+  if (run.cluster.machine(node).kind !== "talos" || !upgrade?.rollbackPlan) return false;
+  return isStaged(upgrade, facts, nextBoot) && !runsTarget(facts, upgrade.rollbackPlan, "rollback");
+}
+
+/** Boots the slot that is not the default. False if that is empty. */
+async function toggle(run: Run, attempt: Attempt): Promise<boolean> {
+  await prepareToReboot(run, attempt);
+  const command = await send(run, attempt, "rollback", async (bootId) =>
+    (await switchSlot(run, attempt, bootId))
+      ? { outcome: "succeeded", rebootsItself: true }
+      : { outcome: "refused", output: "the other boot slot is empty" },
+  );
+  if (command.outcome === "refused") return false;
+  await followThrough(run, attempt, command);
+  return true;
 }

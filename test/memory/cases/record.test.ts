@@ -56,6 +56,23 @@ describe("the way back", () => {
     expect(statuses.at(-1)).toBe("succeeded");
   });
 
+  it.each([false, true])("does not cost the running image while another awaits its boot, GRUB: %s", async (grub) => {
+    const { node, log } = await playCleanly({
+      cluster: { ...SMALL, grub },
+      wishes: [
+        { ...UPGRADE, abandoned: true },
+        { operation: "upgrade", version: "v1.13.9", abandoned: true },
+        { operation: "rollback" },
+      ],
+      faults: [
+        { kind: "process is killed", at: { from: "uncordon", side: "after" } },
+        { kind: "Lease is deleted", at: { from: "install", nth: 1 } },
+      ],
+    });
+    expect(log).toMatch(/starts: rollback.*w-1 boots v1.13.8.*w-1 boots v1.13.7/s);
+    expect(node.cordonedBy).toBeUndefined();
+  });
+
   it("is not overwritten while an image that no record knows of awaits its boot", async () => {
     const { said } = await playCleanly({ cluster: { ...SMALL, staged: "v1.13.9" } });
     expect(said[0]).toContain("its next boot would run v1.13.9, so an install would delete the running image");
