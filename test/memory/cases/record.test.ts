@@ -73,6 +73,14 @@ describe("the way back", () => {
     expect(node.cordonedBy).toBeUndefined();
   });
 
+  it("leads to a release that ran well, though its installer now fails", async () => {
+    const { node } = await playCleanly({
+      cluster: { ...SMALL, staged: "v1.13.8", flaws: { "v1.13.8": "installer fails" } },
+      wishes: [UPGRADE, { operation: "upgrade", version: "v1.13.9" }, { operation: "rollback" }],
+    });
+    expect(node.boots).toEqual(["v1.13.7", "v1.13.8", "v1.13.9", "v1.13.8"]);
+  });
+
   it("is not overwritten while an image that no record knows of awaits its boot", async () => {
     const { said } = await playCleanly({ cluster: { ...SMALL, staged: "v1.13.9" } });
     expect(said[0]).toContain("its next boot would run v1.13.9, so an install would delete the running image");

@@ -67,9 +67,11 @@ export class Machine {
     return `${this.name}-boot-${this.boots.length}`;
   }
 
+  /** What is wrong with the running release. Its installer has no part in how it runs. */
   get flaw(): Flaw | undefined {
     const { flaws, storage } = this.world.spec;
     const flaw = flaws?.[this.running.version];
+    if (flaw === "installer fails") return undefined;
     // With no volumes to attach, such a release works.
     return flaw === "cannot attach" && !storage ? undefined : flaw;
   }
