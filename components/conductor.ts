@@ -12,7 +12,7 @@ import { readJournal, restoreJournal, trimJournal, writeNode, writeRun } from ".
 import { operationNamed } from "./operations";
 import { unfinishedElsewhere } from "./plan";
 import { type ShellResult, summarise, workDone } from "./record";
-import { removeLeftovers } from "./repair";
+import { removeLateArrivals, removeLeftovers } from "./repair";
 import { settings as settingsSchema } from "./settings";
 import type { RunSpec } from "./spec";
 import { type Attempt, type Operation, Pause, type RunEvent, type Step, type Work } from "./step";
@@ -106,9 +106,11 @@ export class Conductor {
   /** `reason` is given when the program stopped the run for a cause that no step has seen. */
   async finish(commands: ShellResult[], reason?: string, isPause = false): Promise<Outcome> {
     const wasRunning = this.run.record.status === "running";
-    const outcome = await this.guarded("Finish", () => {
+    const outcome = await this.guarded("Finish", async () => {
       this.note(commands, wasRunning);
-      return reason && wasRunning ? Promise.reject(isPause ? new Pause(reason) : new Error(reason)) : Promise.resolve();
+      if (!wasRunning) return;
+      if (reason) throw isPause ? new Pause(reason) : new Error(reason);
+      await removeLateArrivals(this.run);
     });
     await this.close();
     if (this.run.record.status !== "succeeded" || !this.leaseLeftFor) return outcome;

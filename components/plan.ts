@@ -21,7 +21,7 @@ import { permissionsNeeded } from "./needs";
 import { operationNamed } from "./operations";
 import { bystanders } from "./operations/selection";
 import { type RunRecord, unfinishedAttempts } from "./record";
-import { judgeTrial } from "./repair";
+import { hasLeftovers, judgeTrial } from "./repair";
 import type { Settings } from "./settings";
 import type { Operation, Survey, Work } from "./step";
 import { judgeSnapshotFolder } from "./steps/snapshot";
@@ -116,7 +116,7 @@ export async function makePlan(
     cluster: identity,
     history,
     work,
-    isDue: due.length > 0 || (isLeft && !isLocked),
+    isDue: due.length > 0 || (!isLocked && (isLeft || (await hasLeftovers(kube)))),
     unjournalled,
     namesake: holder?.stack === stack && !holder.expired ? holder : undefined,
     deferred: deferred.map(({ node }) => node),

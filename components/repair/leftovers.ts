@@ -1,19 +1,33 @@
+import { describeError } from "../../cluster/errors";
+import type { KubeReader } from "../../cluster/kube/client";
 import { isReady, nodes, persistentVolumes, pods } from "../../cluster/kube/kinds";
 import type { Run } from "../step";
 import { GaveUp } from "../waiting";
 import { claims, removeClaim, trialClaimOf } from "./claims";
 import { LABEL_SELECTOR, remove } from "./pods";
 
+const OUR_PODS = { ...pods, labelSelector: LABEL_SELECTOR };
+const OUR_CLAIMS = { ...claims, labelSelector: LABEL_SELECTOR };
+
+/** Whether there is a pod or claim of ours that nobody has asked to delete. */
+export async function hasLeftovers(kube: KubeReader): Promise<boolean> {
+  const [ourPods = [], ourClaims = []] = await Promise.all([kube.list(OUR_PODS), kube.list(OUR_CLAIMS)]);
+  return [...ourPods, ...ourClaims].some(({ metadata }) => !metadata.deletionTimestamp);
+}
+
+/** A create that timed out may land after its retry's object was used and removed. */
+export async function removeLateArrivals(run: Run): Promise<void> {
+  const isAnyLeft = await hasLeftovers(run.cluster.kube).catch((error: unknown) =>
+    run.warn(`could not look for leftover pods and PVCs: ${describeError(error)}. The next update removes any.`),
+  );
+  if (isAnyLeft) await removeLeftovers(run);
+}
+
 /** Removes the pods, claims and volumes of an interrupted run. One that will not go is no reason to stop this run. */
 export async function removeLeftovers(run: Run): Promise<void> {
   const { kube } = run.cluster;
   const [ourPods = [], ourClaims = [], volumes = [], allNodes = []] = await run.insist(() =>
-    Promise.all([
-      kube.list({ ...pods, labelSelector: LABEL_SELECTOR }),
-      kube.list({ ...claims, labelSelector: LABEL_SELECTOR }),
-      kube.list(persistentVolumes),
-      kube.list(nodes),
-    ]),
+    Promise.all([kube.list(OUR_PODS), kube.list(OUR_CLAIMS), kube.list(persistentVolumes), kube.list(nodes)]),
   );
   const unlessStuck = (error: unknown): void => {
     if (!(error instanceof GaveUp)) throw error;

@@ -100,3 +100,20 @@ it("a node that someone uncordons during its install stays up, and its resume do
   expect(said[0]).toMatch(/someone has uncordoned w-1.*fix: Resume.*awaiting a reboot, Ready, in service/s);
   expect(log.match(/: upgrade w-1/g)).toHaveLength(1);
 });
+
+describe("a trial volume whose first request arrives after its retry", () => {
+  const late = { kind: "call is slow", seconds: 30, at: { from: "trial volume", side: "before" } } as const;
+  const cluster = { ...SMALL, storage: true };
+
+  it("is removed as the run ends", async () => {
+    const { statuses, log } = await playCleanly({ cluster, nodes: ["w-1", "w-2"], faults: [late] });
+    expect(log.match(/DELETE \S+persistentvolumeclaims/g)).toHaveLength(3);
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
+  it("is removed by the next update if the run has ended, though no node is due", async () => {
+    const { statuses, log } = await playCleanly({ cluster, wishes: [UPGRADE, UPGRADE], faults: [late] });
+    expect(log).toMatch(/update 2: DELETE \S+persistentvolumeclaims/);
+    expect(statuses).toEqual(["succeeded", "succeeded"]);
+  });
+});
