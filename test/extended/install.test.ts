@@ -68,7 +68,7 @@ beforeAll(async () => {
   const [tarball, url] = [await pack(), await publishInGit()];
   await Promise.all([install(fromTarball, "--ignore-scripts", tarball), install(fromGit, url)]);
 }, 900_000);
-afterAll(() => rmSync(root, { recursive: true }), 120_000);
+afterAll(() => rmSync(root, { recursive: true }), 900_000);
 
 test.concurrent.each([
   ["a tarball", fromTarball],
