@@ -15,6 +15,7 @@ import {
 } from "../../gates/services/fences";
 import { countWorkloads } from "../../gates/workloads";
 import type { Attempt, Chore, Run } from "../step";
+import { requireOpenWindow } from "../steps/preflight";
 import {
   byHand,
   type FenceNote,
@@ -39,7 +40,8 @@ export const fences: Chore = {
 
   async beforeDrain(run, attempt) {
     for (const fence of fencesFor(run.settings.fences, attempt.record.node)) {
-      await raise(run, attempt, fence);
+      // The writer before this one may have taken minutes to stop.
+      await raise(run, attempt, fence, () => requireOpenWindow(run, attempt));
       await awaitStopped(run, attempt, fence);
     }
   },
@@ -111,7 +113,12 @@ async function expectBack(run: Run, { record }: Attempt, fence: FenceTarget): Pr
   if (count && !counted.some(({ workload }) => workload === count.workload)) counted.push(count);
 }
 
-async function raise(run: Run, attempt: Attempt, { kind, namespace, name }: FenceTarget): Promise<void> {
+async function raise(
+  run: Run,
+  attempt: Attempt,
+  { kind, namespace, name }: FenceTarget,
+  beforeSend?: () => Promise<void>,
+): Promise<void> {
   const target = { kind, namespace, name };
   await expectBack(run, attempt, target);
   await change(run, target, async (workload) => {
@@ -127,6 +134,7 @@ async function raise(run: Run, attempt: Attempt, { kind, namespace, name }: Fenc
     const note = { ...target, id: randomUUID(), labels: before, ...earlier, replicas };
     attempt.record.notes.fences = [...notes.filter((other) => describeFence(other) !== describeFence(note)), note];
     await attempt.save();
+    await beforeSend?.();
     return fencing(note);
   });
 }

@@ -147,6 +147,21 @@ describe("outside a maintenance window", () => {
     expect(statuses).toEqual(["paused", "succeeded"]);
   });
 
+  it("raises no second fence if the window closes while the first writer stops", async () => {
+    const { statuses, log } = await playCleanly({
+      cluster: {
+        ...SMALL,
+        workloads: [
+          { name: "web", kind: "Deployment", replicas: 1, finalizerSeconds: 10, fenced: true },
+          { name: "db", kind: "Deployment", replicas: 1, fenced: true },
+        ],
+      },
+      faults: [{ kind: "window closes", at: { from: "scale", side: "after" } }],
+    });
+    expect(statuses).toEqual(["paused", "succeeded"]);
+    expect(log).not.toMatch(/update 1: PATCH .*deployments\/db/);
+  });
+
   it("takes no snapshot and pulls no image", async () => {
     const { statuses, log } = await playCleanly({ wishes: [{ ...UPGRADE, outsideWindow: true }] });
     expect(statuses).toEqual(["paused", "succeeded"]);
