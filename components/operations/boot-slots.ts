@@ -5,10 +5,18 @@ import { changedBy, isSuccess, latestByNode, type NodeRecord, type Observation, 
 import { runsTarget } from "./images";
 
 export type NextBoot = Awaited<ReturnType<Machine["nextBoot"]>>;
+type Boot = Pick<MachineFacts, "bootId" | "version">;
 
 /** The call was sent to the boot that is still running, so its effect may be yet to come. */
-export function isOutstanding({ command }: NodeRecord, facts: MachineFacts): boolean {
-  return command?.bootId === facts.bootId && !command.withoutEffect;
+export function isOutstanding({ command }: NodeRecord, boot: Boot): boolean {
+  return command?.bootId === boot.bootId && !command.withoutEffect;
+}
+
+/** Another version that a call of ours on this boot may have made the default. For GRUB, which does not say. */
+export function unbootedVersion(history: RunRecord[], node: string, boot: Boot): string | undefined {
+  return (["rollback", "upgrade"] as const)
+    .flatMap((operation) => changedBy(operation, history).get(node) ?? [])
+    .find((record) => isOutstanding(record, boot) && record.target?.version !== boot.version)?.target?.version;
 }
 
 /** The upgrade's image is the boot default, but is not running: it awaits its reboot, or the console chose the old one. */

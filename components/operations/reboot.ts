@@ -9,6 +9,7 @@ import { describeNode } from "../steps/observe";
 import { type IsDone, preflight } from "../steps/preflight";
 import { recover } from "../steps/recover";
 import { returnToService } from "../steps/return";
+import { unbootedVersion } from "./boot-slots";
 import { repairWhatIsBroken } from "./prepare";
 import { planEach, selectNodes } from "./selection";
 
@@ -32,7 +33,10 @@ const rebootStep: Step = {
     const next = version === expected ? undefined : await run.insist(() => run.cluster.machine(record.node).nextBoot());
     const isStale = version === record.before?.version && next?.switches && next.version === expected;
     if (isStale) record.notes.staleDefault = expected;
-    const isExpected = version === expected || !!isStale;
+    // The plan could only guess that an earlier install had taken effect.
+    const wasGuess =
+      !next && version === record.before?.version && unbootedVersion(run.history, record.node, record.before);
+    const isExpected = version === expected || !!isStale || !!wasGuess;
     attempt.require(
       "runs the expected version",
       isExpected,
@@ -50,7 +54,7 @@ export const reboot: Operation = {
   prepare: repairWhatIsBroken,
 
   async plan(survey) {
-    const { settings, look } = survey;
+    const { settings, look, history } = survey;
     const done = servedRequest(survey);
     const switches: Finding[] = [];
     const { work, findings } = await planEach(survey, await selectNodes(survey), async ({ name }, facts) => {
@@ -63,6 +67,12 @@ export const reboot: Operation = {
         switches.push({ verdict: "warn", node: name, found });
         const target = next.version ? { version: next.version } : undefined;
         return { due: true, target, summary: `reboot, into ${next.version ?? "another image"}` };
+      }
+      const version = next ? undefined : unbootedVersion(history, name, facts);
+      if (version) {
+        const found = `a reboot may also switch it from ${facts.version} to ${version}`;
+        switches.push({ verdict: "warn", node: name, found });
+        return { due: true, target: { version }, summary: `reboot, perhaps into ${version}` };
       }
       const due = !settings.onlyIfPending || (await machine.readFile(SENTINEL)) !== undefined;
       return { due, summary: due ? "reboot" : "no reboot is pending" };

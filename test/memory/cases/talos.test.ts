@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { Wish } from "../scenario";
-import { playCleanly, SMALL } from "./rig";
+import { playCleanly, SMALL, UPGRADE } from "./rig";
 
 const MINOR_AND_BACK: Wish[] = [{ operation: "upgrade", version: "v1.14.0" }, { operation: "rollback" }];
 
@@ -26,6 +26,22 @@ describe("an upgrade", () => {
     const { node, statuses } = await playCleanly({ cluster: { ...SMALL, grub, staleDefault: "v1.13.8" } });
     expect(statuses).toEqual(["succeeded"]);
     expect(node.running.version).toBe("v1.13.8");
+  });
+});
+
+describe("a reboot under GRUB, after an install whose result was lost", () => {
+  it.each([
+    ["after", "v1.13.8"],
+    ["before", "v1.13.7"],
+  ] as const)("warns of the switch, and accepts what a kill %s the call left: %s", async (side, version) => {
+    const { node, statuses, said } = await playCleanly({
+      cluster: { ...SMALL, grub: true },
+      wishes: [{ ...UPGRADE, abandoned: true }, { operation: "reboot" }],
+      faults: [{ kind: "process is killed", at: { from: "install", side } }],
+    });
+    expect(statuses).toEqual(["interrupted", "succeeded"]);
+    expect(said[1]).toContain("a reboot may also switch it from v1.13.7 to v1.13.8");
+    expect(node.running.version).toBe(version);
   });
 });
 
