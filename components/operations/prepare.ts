@@ -72,12 +72,14 @@ export async function repairWhatIsBroken(run: Run): Promise<void> {
   const affected = turn.subjects.filter(
     ({ name }) => ready.includes(name) && reports.some(({ node }) => node === name),
   );
+  if (affected.length > 0) await requireMayStart(run);
   await pullRepairImage(
     run,
     affected.map(({ name }) => name),
   );
   for (const subject of affected) {
     if (!reports.some(({ node, migration }) => node === subject.name && migration?.urgent)) continue;
+    await requireMayStart(run);
     run.record.repairs.push(...(await repair(run, subject, turn, { onlyUrgent: true })));
     await run.insist(() => writeRun(cluster.kube, run.record));
   }

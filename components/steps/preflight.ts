@@ -40,7 +40,7 @@ export async function requireOpenWindow(run: Run, { work }: Attempt): Promise<un
   if (closed && !(await isAlreadyOut(run, work))) throw new Pause(closed);
 }
 
-/** For a snapshot or a pull, which disrupt nothing and so need no clearance. */
+/** For a snapshot, a pull or a repair, which disrupt nothing and so need no clearance. */
 export async function requireMayStart(run: Run): Promise<void> {
   await run.confirmLock();
   const closed = whyClosed(run.settings.windows, run.cluster.kube.now());

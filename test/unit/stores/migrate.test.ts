@@ -3,9 +3,11 @@ import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
+import { repairWhatIsBroken } from "../../../components/operations/prepare";
 import { migrateStores, pullRepairImage } from "../../../components/repair";
+import { Pause } from "../../../components/step";
 import { onPath } from "../../lab/tools";
-import { CONN, plant, record, recordPath, SESS, type Setup, standIn } from "./stand-in";
+import { CONN, NOW, plant, record, recordPath, SESS, type Setup, standIn } from "./stand-in";
 
 const A = recordPath("a");
 const LOCK = "/run/lock/iscsi/lock.write";
@@ -61,6 +63,19 @@ test("an urgent repair removes only what the running release cannot read", async
   const node = migrating({ [A]: record(`${CONN} = 1`, `${SESS} = 1`) });
   await node.migrate(true);
   expect(node.read(A)).toBe(OLD);
+});
+
+test.each([0, 1])("no urgent repair starts if the maintenance window closes after %i pod(s)", async (pods) => {
+  const broken = record(`${SESS} = 1`);
+  const config = { stores: { iscsi: { disposition: "migrate" } }, windows: [{ start: "0 12 * * *", duration: "1m" }] };
+  const node = migrating({ [A]: broken }, { config });
+  node.objects.nodes[0].status = { conditions: [{ type: "Ready", status: "True" }] };
+  node.run.cluster.kube.now = () => new Date(NOW.getTime() + (node.created.length < pods ? 0 : 120_000));
+  const run = { ...node.run, work: [{ node: "w-1", role: "worker" }], record: { repairs: [] } };
+
+  await expect(repairWhatIsBroken(run)).rejects.toThrow(Pause);
+  expect(node.created).toHaveLength(pods);
+  expect(node.read(A)).toBe(broken);
 });
 
 test("file names stay text", async () => {
