@@ -126,11 +126,16 @@ export class Conductor {
   /** With the window closed, or closing meanwhile, the run goes on only to finish a node that is out. */
   private async prepare(first: Work): Promise<void> {
     const { run } = this;
-    try {
+    const requireOpen = (): void => {
       const closed = whyClosed(run.settings.windows, run.cluster.kube.now());
       if (closed) throw new Pause(closed);
+    };
+    try {
+      requireOpen();
       if (this.operation.takesSnapshot?.(run.work)) await takeSnapshot(run);
       await this.operation.prepare?.(run);
+      // The beforeRun hook comes next.
+      requireOpen();
     } catch (error) {
       if (!(error instanceof Pause) || !(await isAlreadyOut(run, first))) throw error;
       run.beganOutsideWindow = true;

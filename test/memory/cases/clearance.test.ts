@@ -147,6 +147,15 @@ describe("outside a maintenance window", () => {
     expect(statuses).toEqual(["paused", "succeeded"]);
   });
 
+  it("pauses in Begin, and so before any hook, if the window closes during the last pull", async () => {
+    const { statuses, log } = await playCleanly({
+      faults: [{ kind: "window closes", at: { from: "pull", side: "after" } }],
+    });
+    expect(statuses).toEqual(["paused", "succeeded"]);
+    // The run's record, and none for a node.
+    expect(log.match(/update 1: POST .*configmaps/g)).toHaveLength(1);
+  });
+
   it("raises no second fence if the window closes while the first writer stops", async () => {
     const { statuses, log } = await playCleanly({
       cluster: {
