@@ -59,7 +59,9 @@ export class Project {
     });
     writeFiles(this.directory, scenario.files, (text) => this.fill(text));
     this.setConfig(scenario.config);
-    link(join(CHECKOUT, MAIN), join(this.directory, MAIN));
+    // Another release may start from another file.
+    const { main } = parse(readFileSync(join(CHECKOUT, "Pulumi.yaml"), "utf8"));
+    link(join(CHECKOUT, main), join(this.directory, MAIN));
     link(join(CHECKOUT, "node_modules"), join(directory, "node_modules"));
     link(CHECKOUT, join(this.directory, "node_modules", PROJECT));
     writeScript(join(directory, "bin/paceline"), `exec ${node(join(CHECKOUT, "dist/cli/main.js"))}`);
