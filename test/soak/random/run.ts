@@ -132,7 +132,8 @@ export class Run {
     const { exitCode, output } = await this.up.done;
     this.outputs.push(output);
     this.aims = [];
-    await Promise.all(this.mending);
+    // A fault that is still striking adds its mending only afterwards.
+    while (this.mending.length > 0) await Promise.all(this.mending.splice(0));
     lab.api.restore();
     for (const mend of this.mends.splice(0)) await mend();
     await lab.until("the nodes to be up", () => lab.hosts.every(({ up, hasFailed }) => up || hasFailed));
