@@ -131,6 +131,8 @@ export async function followThrough(run: Run, attempt: Attempt, command: NodeCom
       // With the boot default still on the running image, the node is as it was and the install may be tried again.
       command.withoutEffect = nextBoot?.switches === false;
       if (command.withoutEffect && !attempt.inheritsChange) record.changed = false;
+      // An earlier run ended before it could see that. Its error is no verdict on the install that comes next.
+      if (command.withoutEffect && command.run !== record.run) return;
       // Where the default cannot be read, an operator who resumes gets the reboot that shows it.
       if (nextBoot || command.run === record.run) judgeCommand(run, attempt);
     }

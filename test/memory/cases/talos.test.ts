@@ -19,6 +19,17 @@ describe("an upgrade", () => {
     expect(log.match(/w-2 downloads.*/g)).toEqual(["w-2 downloads v1.13.8", "w-2 downloads v1.13.8"]);
   });
 
+  it("goes on to another release when a kill came between an installer's failure and its verdict", async () => {
+    const { node, statuses, log } = await playCleanly({
+      cluster: { ...SMALL, flaws: { "v1.13.9": "installer fails" } },
+      wishes: [{ operation: "upgrade", version: "v1.13.9", abandoned: true }, UPGRADE],
+      faults: [{ kind: "process is killed", at: { from: "install", call: "journal", side: "after" } }],
+    });
+    expect(statuses).toEqual(["interrupted", "succeeded"]);
+    expect(node.running.version).toBe("v1.13.8");
+    expect(log.match(/: reboot w-1/g)).toHaveLength(1);
+  });
+
   it.each([
     ["GRUB", true],
     ["systemd-boot", false],
