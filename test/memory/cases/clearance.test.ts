@@ -16,6 +16,29 @@ describe("the last look before a node goes down", () => {
     expect(node.running.version).toBe("v1.13.8");
   });
 
+  it.each([0, 1, 2])("is repeated if read %i of the Lease is slow, and a member stops meanwhile", async (skip) => {
+    const { log, statuses } = await playCleanly({
+      cluster: THREE,
+      nodes: ["cp-2"],
+      faults: [
+        { kind: "call is slow", seconds: 9, at: { from: "install", call: "read lease", skip } },
+        { kind: "member dies", node: "cp-3", seconds: 60, at: { from: "fault" } },
+      ],
+    });
+    expect(log).toContain("reboot cp-2");
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
+  it("waits for an etcd member that has stopped since the drain, on a node that is still Ready", async () => {
+    const { log, statuses } = await playCleanly({
+      cluster: THREE,
+      nodes: ["cp-2"],
+      faults: [{ kind: "member dies", node: "cp-3", seconds: 60, at: { from: "install" } }],
+    });
+    expect(log).toContain("reboot cp-2");
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
   it("stops for pods that tolerate the cordon and come back, and returns the node to service", async () => {
     const { node, said } = await playCleanly({
       cluster: { ...SMALL, workloads: [{ ...db, tolerates: "everything" }] },
@@ -86,6 +109,18 @@ describe("what changes while a fenced writer stops", () => {
     });
     expect(said[0]).toContain("pod default/debug-1 has no controller");
   });
+});
+
+it("looks again before the next eviction if the last one took long", async () => {
+  const { log, said } = await playCleanly({
+    cluster: { ...SMALL, workloads: [{ name: "web", kind: "Deployment", replicas: 2, prefers: "w-1" }] },
+    faults: [
+      { kind: "process is suspended", seconds: 12, at: { from: "evict", side: "after" } },
+      { kind: "operator uncordons", at: { from: "fault", side: "after" } },
+    ],
+  });
+  expect(said[0]).toContain("someone has uncordoned w-1");
+  expect(log.match(/update 1: POST .*eviction/g)).toHaveLength(1);
 });
 
 it("waits for a running backup before it goes on with an earlier run's drain", async () => {
@@ -169,6 +204,15 @@ describe("outside a maintenance window", () => {
     });
     expect(statuses).toEqual(["paused", "succeeded"]);
     expect(log).not.toMatch(/update 1: PATCH .*deployments\/db/);
+  });
+
+  it("sets no cordon if the window closes while the only writer stops", async () => {
+    const { statuses, log } = await playCleanly({
+      cluster: { ...SMALL, workloads: [writer] },
+      faults: [{ kind: "window closes", at: { from: "scale", side: "after" } }],
+    });
+    expect(statuses).toEqual(["paused", "succeeded"]);
+    expect(log).not.toContain("update 1: PATCH /api/v1/nodes");
   });
 
   it("takes no snapshot and pulls no image", async () => {
