@@ -32,9 +32,10 @@ export function gateCommand(): Command {
         const view = new ClusterView(cluster);
         const context = await contextFor(cluster, view, config, node.toLowerCase(), phase);
         const results = await askGates(await chooseGates(config), view, context);
-        for (const { gate, verdict, findings } of results) {
+        for (const { gate, verdict, findings, notes = [] } of results) {
           console.log(`${verdict.padEnd(5)} ${gate}`);
           for (const { found, fix } of findings) console.log(`      ${found}${fix ? `\n        fix: ${fix}` : ""}`);
+          for (const note of notes) console.log(`      ${note}`);
         }
         for (const [gate, { off }] of Object.entries(config.gates)) if (off) console.log(`off   ${gate}: ${off}`);
         if (results.some(({ verdict }) => verdict === "block" || verdict === "wait")) process.exitCode = 1;

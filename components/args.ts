@@ -41,6 +41,13 @@ export interface RollArgs<Operation extends string = string> {
   parked?: Arg<List<string | number> | string>;
   /** Outages that you accept, by name. Without an entry here, each one blocks. */
   outages?: Arg<OutagesArgs>;
+  /** Workloads, as namespace/name, whose recovery is not waited for. */
+  ignoreWorkloads?: Arg<List<string> | string>;
+  /**
+   * Workloads or PodDisruptionBudgets, as namespace/name, whose operator moves the pods when their eviction is
+   * asked for.
+   */
+  waitForEviction?: Arg<List<string> | string>;
   /** Deadlines, such as 10m. */
   timeouts?: Arg<TimeoutsArgs>;
   /** What to do about each kind of state that a node keeps. Other keys add your own. */
@@ -79,8 +86,6 @@ export interface RollArgs<Operation extends string = string> {
   snapshots?: Arg<string>;
   /** `powercycle` goes through the firmware, and so proves that the node can boot from cold. Default: `default`. */
   rebootMode?: Arg<"default" | "powercycle" | Text>;
-  /** Workloads, as namespace/name, whose recovery is not waited for. */
-  ignoreWorkloads?: Arg<List<string> | string>;
   /** Where repair pods run. It must allow hostPath volumes. Default: `kube-system`. */
   namespace?: Arg<string>;
   /** A URL that is sent JSON as the run goes on. */
@@ -415,6 +420,22 @@ export interface GatesArgs {
   fences?: Arg<GatesFencesArgs>;
   /** The checks gate. */
   checks?: Arg<GatesChecksArgs>;
+  /** The drainRehearsal gate. */
+  drainRehearsal?: Arg<GatesDrainRehearsalArgs>;
+  /** The unreadyStaticPods gate. */
+  unreadyStaticPods?: Arg<GatesUnreadyStaticPodsArgs>;
+  /** The linstorReplicas gate. */
+  linstorReplicas?: Arg<GatesLinstorReplicasArgs>;
+  /** The unwatchedStorage gate. */
+  unwatchedStorage?: Arg<GatesUnwatchedStorageArgs>;
+  /** The volsyncMovers gate. */
+  volsyncMovers?: Arg<GatesVolsyncMoversArgs>;
+  /** The cnpgBackups gate. */
+  cnpgBackups?: Arg<GatesCnpgBackupsArgs>;
+  /** The imageLookup gate. */
+  imageLookup?: Arg<GatesImageLookupArgs>;
+  /** The releaseChanges gate. */
+  releaseChanges?: Arg<GatesReleaseChangesArgs>;
 }
 
 /** `gates.access` in the config. */
@@ -557,6 +578,8 @@ export interface GatesEtcdLatencyArgs {
 export interface GatesMachineConfigsArgs {
   /** Generated machine configs, or folders of them, to validate. */
   files?: Arg<List<string> | string>;
+  /** Also validate the config that each node runs, as the installer will. Default: `false`. */
+  active?: Arg<boolean | string>;
   /** A talosctl of the target version. Default: `talosctl`. */
   talosctl?: Arg<string>;
   /** The mode to validate for. Default: `metal`. */
@@ -643,6 +666,62 @@ export interface GatesChecksListLabelSelectorMatchExpressionsArgs {
   values?: Arg<List<string | number | boolean> | string>;
 }
 
+/** `gates.drainRehearsal` in the config. */
+export interface GatesDrainRehearsalArgs {
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.unreadyStaticPods` in the config. */
+export interface GatesUnreadyStaticPodsArgs {
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.linstorReplicas` in the config. */
+export interface GatesLinstorReplicasArgs {
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.unwatchedStorage` in the config. */
+export interface GatesUnwatchedStorageArgs {
+  /** CSI drivers that keep no replicas on the nodes. */
+  noReplicas?: Arg<List<string> | string>;
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.volsyncMovers` in the config. */
+export interface GatesVolsyncMoversArgs {
+  /** One that has run for this long only warns. Default: `6h`. */
+  stuckAfter?: Arg<string>;
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.cnpgBackups` in the config. */
+export interface GatesCnpgBackupsArgs {
+  /** One that has run for this long only warns. Default: `6h`. */
+  stuckAfter?: Arg<string>;
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.imageLookup` in the config. */
+export interface GatesImageLookupArgs {
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
+/** `gates.releaseChanges` in the config. */
+export interface GatesReleaseChangesArgs {
+  /** Changes that you accept, so that they only warn. */
+  accept?: Arg<List<"kernel-args" | "flexvolume" | "in-tree-iscsi" | "ipvs" | Text> | string>;
+  /** Turns the gate off. The value is your reason, which goes in the record. */
+  off?: Arg<string>;
+}
+
 /** `commands` in the config. */
 export interface CommandsArgs {
   /** For `add` and `rebuild`: joins the machine to the cluster. */
@@ -677,6 +756,18 @@ export interface FootprintArgs {
   longhorn?: Arg<string>;
   /** Allow the operations replace and rebuild. Default: `false`. */
   membership?: Arg<boolean | string>;
+  /** Allow the drain's dry runs. The account can then create a pod in any namespace. Default: `false`. */
+  rehearsal?: Arg<boolean | string>;
+  /** Allow checking that a pod's Secrets exist. The account can then read any Secret. Default: `false`. */
+  secrets?: Arg<boolean | string>;
+  /** The namespace of LINSTOR's controller, in whose pods it may run commands. */
+  linstor?: Arg<string>;
+  /** Allow listing VolSync's replications. Default: `false`. */
+  volsync?: Arg<boolean | string>;
+  /** Allow listing CloudNativePG's backups. Default: `false`. */
+  cnpg?: Arg<boolean | string>;
+  /** Allow looking for APIs that a Kubernetes upgrade removes. Default: `false`. */
+  removedApis?: Arg<boolean | string>;
   /** Further permissions, such as for gates of your own. */
   rights?: Arg<List<FootprintRightsArgs>>;
 }

@@ -1,8 +1,11 @@
 import { z } from "zod";
 import { projectPath } from "../cluster/util/paths";
 import { listOf, section } from "../cluster/util/schemas";
+import { cnpgBackupsGate } from "./backup-jobs/cnpg";
+import { volsyncGate } from "./backup-jobs/volsync";
 import { cephGate } from "./ceph/gate";
 import { checksGate } from "./checks/gate";
+import { unwatchedStorageGate } from "./csi/gate";
 import { drainGate } from "./drain/gate";
 import { etcdGate } from "./etcd/gate";
 import { etcdLatencyGate } from "./etcd/latency";
@@ -15,16 +18,21 @@ import { accessGate } from "./kubernetes/access";
 import { membershipGate } from "./kubernetes/membership";
 import { nodesGate } from "./kubernetes/nodes";
 import { rivalsGate } from "./kubernetes/rivals";
+import { staticPodsGate } from "./kubernetes/static-pods";
+import { linstorGate } from "./linstor/gate";
 import { longhornGate } from "./longhorn/gate";
 import { alertsGate } from "./monitoring/alerts";
 import { monitoringConfig } from "./monitoring/config";
 import { silencesGate } from "./monitoring/silences";
 import { openbaoConfig } from "./openbao/config";
 import { openbaoGate } from "./openbao/gate";
+import { rehearsalGate } from "./rehearsal/gate";
 import { storesConfig } from "./stores/config";
 import { storesGate } from "./stores/gate";
 import { imageGate } from "./talos/image";
+import { imageLookupGate } from "./talos/image-lookup";
 import { machineConfigsGate } from "./talos/machine-configs";
+import { releaseChangesGate } from "./talos/release-changes";
 import { shutdownTiersGate } from "./talos/shutdown-tiers";
 import { versionsGate } from "./talos/versions";
 import { backupsGate } from "./velero/gate";
@@ -52,6 +60,14 @@ export const builtInGates: Gate[] = [
   openbaoGate,
   fencesGate,
   checksGate,
+  rehearsalGate,
+  staticPodsGate,
+  linstorGate,
+  unwatchedStorageGate,
+  volsyncGate,
+  cnpgBackupsGate,
+  imageLookupGate,
+  releaseChangesGate,
 ];
 
 const NEEDS_REASON = "give the reason for turning this gate off; it goes in the record";

@@ -19,6 +19,7 @@ import {
 } from "../../cluster/kube/kinds";
 import * as kinds from "../../cluster/kube/kinds";
 import { podLog } from "../../cluster/kube/pod-access";
+import { isAllowed } from "../../cluster/kube/reviews";
 import { watchEvent } from "../../cluster/kube/watch-cache";
 import { roleOf } from "../../cluster/machines/members";
 import { deadline } from "../../cluster/util/deadline";
@@ -27,7 +28,6 @@ import { readHolder } from "../../components/lock/lease";
 import { HOME_NAMESPACE, readJournal } from "../../components/record/journal";
 import { fencedKinds } from "../../gates/fences/gate";
 import type { ClusterView } from "../../gates/framework/cluster-view";
-import { isAllowed } from "../../gates/kubernetes/access";
 import { readComponents } from "../../gates/kubernetes/components";
 import { assume, inEach, inSome, isTime, type Notes, notMade, ok, type Part, type Scene } from "./check";
 import { compareFields, keyOf, listed, together } from "./lists";

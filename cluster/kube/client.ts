@@ -93,7 +93,7 @@ export function parse<Result>(schema: z.ZodType<Result>, value: unknown, what: s
   throw new Error(`the Kubernetes API sent ${what} in an unexpected form (${faults.join("; ")})`);
 }
 
-async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
+export async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
   try {
     return await call;
   } catch (error) {

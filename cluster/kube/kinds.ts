@@ -85,7 +85,7 @@ export function kind<Shape extends z.ZodRawShape>(
 export function withFields<Item extends KubeObject, Shape extends z.ZodRawShape>(
   base: Kind<Item>,
   shape: Shape,
-): Kind<Item & z.infer<z.ZodObject<Shape>>> {
+): Kind<z.infer<z.ZodObject<Shape>> & Item> {
   const declared = { ...base, schema: z.intersection(base.schema, z.object(shape)) };
   declaredKinds.push(declared);
   return declared;
@@ -127,7 +127,10 @@ export const daemonSets = kind("apps/v1", "daemonsets", {
 const replicas = z.number().default(1);
 const observed = z.object({ observedGeneration: z.number().default(0) }).prefault({});
 
-export const deployments = kind("apps/v1", "deployments", { spec: z.object({ replicas }), status: observed });
+export const deployments = kind("apps/v1", "deployments", {
+  spec: z.object({ replicas }),
+  status: observed.unwrap().extend({ conditions }).prefault({}),
+});
 export type Deployment = ItemOf<typeof deployments>;
 
 export const statefulSets = kind("apps/v1", "statefulsets", {
@@ -176,22 +179,25 @@ export const nodes = kind("v1", "nodes", {
 });
 export type KubeNode = ItemOf<typeof nodes>;
 
+export const tolerations = z
+  .array(
+    z.object({
+      key: z.string().optional(),
+      operator: z.string().optional(),
+      value: z.string().optional(),
+      effect: z.string().optional(),
+    }),
+  )
+  .default([]);
+
 export const pods = kind("v1", "pods", {
   spec: z.object({
     nodeName: z.string().optional(),
     nodeSelector: stringMap,
-    tolerations: z
-      .array(
-        z.object({
-          key: z.string().optional(),
-          operator: z.string().optional(),
-          value: z.string().optional(),
-          effect: z.string().optional(),
-        }),
-      )
-      .default([]),
+    tolerations,
     priority: z.number().default(0),
     terminationGracePeriodSeconds: z.number().default(30),
+    containers: z.array(z.object({ name: z.string().default(""), image: z.string().default("") })).default([]),
     volumes: z
       .array(
         z.object({
@@ -308,6 +314,13 @@ export const autoscalers = kind("autoscaling/v2", "horizontalpodautoscalers", {
 
 export function isReady(object: KubeNode | Pod): boolean {
   return isTrue(object.status.conditions, "Ready") && !object.metadata.deletionTimestamp;
+}
+
+/** Its PVCs, as `namespace/name`. An ephemeral volume's is not among them. */
+export function claimsOf({ metadata, spec }: Pod): string[] {
+  return spec.volumes.flatMap(({ persistentVolumeClaim: claim }) =>
+    claim ? `${metadata.namespace}/${claim.claimName}` : [],
+  );
 }
 
 export function isFinished(pod: Pod): boolean {

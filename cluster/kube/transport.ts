@@ -47,6 +47,7 @@ export class Transport {
     await this.config.applyToHTTPSOptions(options).catch((error: unknown) => {
       throw this.denial(`the kubeconfig's credentials could not be loaded: ${describeError(error)}`);
     });
+    options.headers = { ...options.headers, ...call.headers };
     if (url.startsWith("https:") && !cluster?.proxyUrl) options.agent = this.keptAlive;
     options.timeout = call.silenceLimitMs ?? SILENCE_LIMIT_MS;
 
@@ -68,7 +69,7 @@ export class Transport {
   async send(path: string, call?: Call): Promise<string> {
     const { status, body } = await this.exchange(path, call);
     if (status < 300) return body;
-    throw this.refusal(status, body);
+    throw this.errorFor(status, body);
   }
 
   /** An API server that has just started refuses everyone until it has loaded RBAC, and a login service may be moving. */
@@ -84,7 +85,7 @@ export class Transport {
     this.keptAlive.destroy();
   }
 
-  private refusal(status: number, body: string): Error {
+  errorFor(status: number, body: string): Error {
     const parsed = statusBody.safeParse(jsonOrUndefined(body)).data;
     const message = describeError(parsed?.message ?? `HTTP ${status}`);
     const causes = parsed?.details?.causes.map((cause) => cause.message) ?? [];
@@ -92,7 +93,7 @@ export class Transport {
     if (status === 401) {
       return this.denial(`Kubernetes rejects the credentials of context "${context}". Renew them if expired.`);
     }
-    if (status === 403 && / cannot \w+ /.test(message)) {
+    if (status === 403 && /User ".*" cannot \w+ /.test(message)) {
       return this.denial(`${message}. Grant that verb, or use another context than "${context}".`, Forbidden);
     }
     if (

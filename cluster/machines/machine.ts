@@ -102,6 +102,14 @@ export interface EtcdLaunch {
   flags: string[];
 }
 
+/** How Talos starts the kubelet. */
+export interface KubeletLaunch {
+  /** Their values may be secret. */
+  args: string[];
+  /** Those that its config file names. */
+  featureGates: string[];
+}
+
 export interface BootStatus {
   /** In Talos's words: `booting` until every service has started, and then `running`. */
   stage: string;
@@ -146,6 +154,10 @@ export interface Machine {
   listFiles(path: string, options?: { recursive?: boolean }): Promise<FileEntry[] | undefined>;
   /** The text of the node's configuration. It holds secrets. */
   config(): Promise<string | undefined>;
+  /** Talos only. The config of its next boot, if one has been applied or staged in this one. */
+  savedConfig?(): Promise<string | undefined>;
+  /** Talos only. */
+  kubeletLaunch?(): Promise<KubeletLaunch>;
   /** What the next boot will run, where that can be told. `switches` says that it is not the running image. */
   nextBoot(): Promise<{ version?: string; switches: boolean } | undefined>;
   /** Talos only. */

@@ -6,6 +6,7 @@ import type {
   FileEntry,
   InstallOptions,
   InstallResult,
+  KubeletLaunch,
   Machine,
   MachineFacts,
   RebootMode,
@@ -89,6 +90,15 @@ export class TalosMachine implements Machine {
 
   config(): Promise<string | undefined> {
     return readMachineConfig(this.node);
+  }
+
+  savedConfig(): Promise<string | undefined> {
+    return readMachineConfig(this.node, "persistent");
+  }
+
+  async kubeletLaunch(): Promise<KubeletLaunch> {
+    const { args, config } = await getResource(this.node, resources.kubelet);
+    return { args, featureGates: Object.keys(config?.featureGates ?? {}) };
   }
 
   async nextBoot(): Promise<{ version?: string; switches: boolean } | undefined> {

@@ -62,6 +62,15 @@ export const resources = {
     undefined,
     z.object({ hostname: z.string(), machineType: role, addresses: listOf(z.string()) }),
   ),
+  kubelet: kind(
+    "k8s",
+    "KubeletSpecs.kubernetes.talos.dev",
+    "kubelet",
+    z.object({
+      args: listOf(z.string()),
+      config: z.object({ featureGates: z.record(z.string(), z.unknown()).nullish() }).nullish(),
+    }),
+  ),
   etcd: kind(
     "etcd",
     "EtcdSpecs.etcd.talos.dev",
@@ -70,7 +79,7 @@ export const resources = {
   ),
 };
 
-const MACHINE_CONFIG = { namespace: "config", type: "MachineConfigs.config.talos.dev", id: "v1alpha1" };
+const MACHINE_CONFIG = { namespace: "config", type: "MachineConfigs.config.talos.dev" };
 
 /** Undefined where the node answers that there is no such thing. */
 export async function unlessMissing<Value>(reading: Promise<Value>): Promise<Value | undefined> {
@@ -104,6 +113,10 @@ export async function listResources<Spec>(node: NodeApi, kind: Kind<Spec>): Prom
   return (await node.readAll(api.listResources, kind)).map((reply) => specOf(kind, reply));
 }
 
-export function readMachineConfig(node: NodeApi): Promise<string | undefined> {
-  return unlessMissing(node.read(api.getConfig, MACHINE_CONFIG));
+/** `v1alpha1` is the active one. `persistent` exists only once a config has been applied or staged in this boot. */
+export function readMachineConfig(
+  node: NodeApi,
+  id: "v1alpha1" | "persistent" = "v1alpha1",
+): Promise<string | undefined> {
+  return unlessMissing(node.read(api.getConfig, { ...MACHINE_CONFIG, id }));
 }

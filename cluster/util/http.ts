@@ -2,6 +2,8 @@
 import { type IncomingMessage, request as httpRequest } from "node:http";
 import { request as httpsRequest, type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
+import { HttpsProxyAgent } from "https-proxy-agent";
+import { getProxyForUrl } from "proxy-from-env";
 import { z } from "zod";
 import { deadline } from "./deadline";
 import { AccessDenied, ApiError, describeError, UnexpectedReply, Unreachable } from "./errors";
@@ -13,6 +15,7 @@ const QUOTED_CHARACTERS = 300;
 export interface Request {
   method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   body?: unknown;
+  headers?: Record<string, string>;
   signal?: AbortSignal;
 }
 
@@ -23,6 +26,8 @@ export interface Reply {
   body: string;
   /** By the server's clock, and up to a second early. */
   at: Date;
+  /** The header WWW-Authenticate. */
+  challenge?: string;
 }
 
 /** Every HTTP request is made here. It resolves with any response, and `options.timeout` limits a silence. */
@@ -45,17 +50,30 @@ export function openRequest(
 }
 
 /** Follows no redirect. A user and password in the URL are sent as basic authentication. */
-export async function callUrl(who: string, url: string, call: Request = {}, tls: Tls = {}): Promise<Reply> {
-  const { method = "GET", body, signal = deadline(TIME_LIMIT_MS) } = call;
-  const options = { ...tls, method, signal, agent: false };
+export async function callUrl(
+  who: string,
+  url: string,
+  call: Request = {},
+  connection: Tls & Pick<RequestOptions, "agent"> = {},
+): Promise<Reply> {
+  const { method = "GET", body, headers, signal = deadline(TIME_LIMIT_MS) } = call;
+  const options = { agent: false, ...connection, method, headers, signal };
   try {
     const response = await openRequest(url, options, body);
     const at = new Date(response.headers.date ?? Date.now());
-    return { status: response.statusCode ?? 0, body: await text(response), at };
+    const challenge = response.headers["www-authenticate"];
+    return { status: response.statusCode ?? 0, body: await text(response), at, challenge };
   } catch (error) {
     const code = z.object({ code: z.string() }).safeParse(error).data?.code ?? "no connection";
     throw new Unreachable(`${who} does not answer (${signal.aborted ? "timed out" : code})`);
   }
+}
+
+/** For a host outside the cluster, which is reached through HTTPS_PROXY unless NO_PROXY names it. */
+export async function callPublicUrl(who: string, url: string, call: Request = {}): Promise<Reply> {
+  const proxy = getProxyForUrl(url);
+  const signal = deadline(TIME_LIMIT_MS);
+  return callUrl(who, url, { signal, ...call }, proxy ? { agent: new HttpsProxyAgent(proxy, { signal }) } : {});
 }
 
 /** Throws AccessDenied, Unreachable or ApiError unless the call succeeded. */

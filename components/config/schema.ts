@@ -11,7 +11,6 @@ import { operationsConfig } from "../operations";
 import { rbacConfig } from "../rbac/config";
 import { helperPodsConfig } from "../steps/helper-pods/config";
 import { installConfig } from "../steps/install/config";
-import { recoverConfig } from "../steps/recover/step";
 import { snapshotConfig } from "../steps/snapshot";
 
 /** Everything in the stack's config that a step needs. */
@@ -22,7 +21,6 @@ export const settings = z.object({
   ...windowsConfig,
   ...snapshotConfig,
   ...installConfig,
-  ...recoverConfig,
   ...helperPodsConfig,
   ...webhookConfig,
   ...rbacConfig,

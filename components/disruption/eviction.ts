@@ -1,6 +1,6 @@
 import { objectPath } from "../../cluster/kube/client";
 import { pdbs, isFinished, isReady, type Kind, nameOf, nodes, type Pod, pods } from "../../cluster/kube/kinds";
-import { describeError, hasStatus, Unreachable } from "../../cluster/util/errors";
+import { ApiError, describeError, hasStatus, Unreachable } from "../../cluster/util/errors";
 import { listSome } from "../../cluster/util/text";
 import {
   hasOnlyDeclaredPdbs,
@@ -81,14 +81,14 @@ async function remove({ cluster: { kube } }: Run, pod: Pod, bypassesPdb: boolean
     }
     return undefined;
   } catch (error) {
+    // An operator refuses in this way, with any status, what it moves itself. The API is well, and the other pods can go.
+    const refusal = /admission webhook .* denied the request.*|failed calling webhook.*/s.exec(describeError(error));
+    if (refusal) return refusal[0];
     if (hasStatus(error, 404)) return undefined;
-    // KubeVirt's webhook refuses in this way what it must move itself. The API is well, and the other pods can go.
-    if (error instanceof Unreachable) {
-      const refusal = /admission webhook .* denied the request.*/s.exec(error.message);
-      if (refusal) return refusal[0];
-    }
     if (hasStatus(error, 429)) return error.causes.join("; ");
     if (hasStatus(error, 403) && error.message.includes("being terminated")) return "its namespace is being deleted";
+    if (error instanceof ApiError && error.status !== 409)
+      throw new Error(`${nameOf(pod)} cannot be evicted: ${error.message}`);
     throw error;
   }
 }

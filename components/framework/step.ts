@@ -102,6 +102,9 @@ export interface ShellStep {
 /** Thrown by a step for a clean stop between nodes. */
 export class Pause extends Error {}
 
+/** A failure that has nothing to do with what the node runs, so that no rollback is suggested. */
+export class NotTheImage extends Error {}
+
 export interface PlanContext {
   view: ClusterView;
   settings: Settings;

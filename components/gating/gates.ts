@@ -52,7 +52,9 @@ export function gateTimeout({ gates, settings }: Run): number {
 
 export function settleTime(run: Run, attempt: Attempt): number {
   const settles = (gate: Gate): boolean =>
-    !!gate.settles && !!attempt.record.gates.post?.some((r) => r.gate === gate.name);
+    !!attempt.record.gates.post?.some(
+      (result) => result.gate === gate.name && (gate.settles || (gate.settlesOnWarning && result.verdict === "warn")),
+    );
   return run.gates.gates.some(settles) ? run.settings.timeouts.settle : 0;
 }
 

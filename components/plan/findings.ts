@@ -3,6 +3,7 @@ import type { KubeNode } from "../../cluster/kube/kinds";
 import type { Cluster } from "../../cluster/machines/cluster";
 import { describeError } from "../../cluster/util/errors";
 import { listSome } from "../../cluster/util/text";
+import { judgeWorkloads, readWorkloads } from "../../gates/drain/workloads";
 import { askEach, ClusterView } from "../../gates/framework/cluster-view";
 import type { Finding } from "../../gates/framework/gate";
 import { traitsOf } from "../../gates/framework/operations";
@@ -42,6 +43,25 @@ export async function stillBooting({ cluster }: ClusterView, work: Work[]): Prom
       return [{ verdict: "block", node, found: `could not read its stage: ${describeError(answer)}` }];
     return answer ? [{ verdict: "block", node, found: answer, fix: FINISH_BOOT }] : [];
   });
+}
+
+/** A node that resumes is finished only when the workloads that it had are back. */
+export async function stillToRecover(
+  view: ClusterView,
+  settings: Settings,
+  history: RunRecord[],
+  due: Work[],
+): Promise<Finding[]> {
+  const resumed = [...unfinishedAttempts(history).values()].filter(({ node }) =>
+    due.some((work) => work.node === node),
+  );
+  // Another gate reports a list that cannot be read.
+  const facts = resumed.length > 0 ? await readWorkloads(view).catch(() => undefined) : undefined;
+  return resumed.flatMap(({ node, workloads = [] }) =>
+    (facts ? judgeWorkloads(facts, workloads, settings.ignoreWorkloads) : [])
+      .filter(({ verdict }) => verdict === "wait")
+      .map((finding) => ({ ...finding, node, found: `the roll will wait, since ${finding.found}` })),
+  );
 }
 
 export function lockFindings(holder: Holder | undefined, stack: string): Finding[] {

@@ -23,6 +23,7 @@ import { mergeRuns } from "../record/history";
 import { lackedBy, readJournal } from "../record/journal";
 import type { RunRecord } from "../record/schema";
 import { hasLeftovers } from "../steps/leftovers";
+import { judgeRepairPods } from "../steps/migrate/plan";
 import { judgeTrial } from "../steps/recover/trial-plan";
 import { judgeSnapshotFolder } from "../steps/snapshot";
 import { changedSafeguardNames, checkApproval, digestOf } from "./approval";
@@ -34,6 +35,7 @@ import {
   lockFindings,
   lostEntries,
   stillBooting,
+  stillToRecover,
 } from "./findings";
 
 export type BoundaryRow = StoreRow & { nodes: Record<string, { fingerprint?: string; findings: Finding[] }> };
@@ -106,7 +108,8 @@ export async function makePlan(
   const isLeft = holder !== undefined || fenced.length > 0 || history.some(({ status }) => status === "running");
   const isLocked = lock.some(({ verdict }) => verdict === "block");
 
-  const workDigest = digestOf(settings, due, [...reports, ...idleReports.filter(({ migration }) => migration?.urgent)]);
+  const repairs = [...reports, ...idleReports.filter(({ migration }) => migration?.urgent)];
+  const workDigest = digestOf(settings, due, repairs);
   const { approval, findings: unapproved } = checkApproval(
     due.length > 0 ? settings.approve : undefined,
     workDigest,
@@ -120,6 +123,8 @@ export async function makePlan(
     ...closedWindow(settings, due, context.now),
     ...lostEntries(journal, unjournalled),
     ...trial,
+    ...(due.length > 0 ? await judgeRepairPods(view, context, settings, repairs) : []),
+    ...(await stillToRecover(view, settings, history, due)),
     ...(due.length > 0 ? [] : await stillBooting(view, work)),
     ...(due.length > 0 && operation.takesSnapshot?.(due) ? judgeSnapshotFolder(settings.snapshots) : []),
   ];

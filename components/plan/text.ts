@@ -3,7 +3,7 @@ import { columns, listSome } from "../../cluster/util/text";
 import type { BoundaryRow, Plan } from "./plan";
 
 /** One message, since Pulumi does not list diagnostics in the order of the roll. */
-export function describePlan({ via, operation, work, stateBoundary, digest, safeguards }: Plan): string {
+export function describePlan({ via, operation, work, stateBoundary, digest, safeguards, results }: Plan): string {
   const due = work.filter((item) => item.due);
   const rows = work.map((item) => [
     item.due ? `${due.indexOf(item) + 1}.` : "-",
@@ -21,6 +21,7 @@ export function describePlan({ via, operation, work, stateBoundary, digest, safe
     ...(images.length > 0
       ? ["images:", ...images.map((image) => `  ${image.replace(/([0-9a-f]{12})[0-9a-f]{52}/, "$1...")}`)]
       : []),
+    ...results.flatMap(({ notes = [] }) => notes),
     "node-local state:",
     ...indented(stateBoundary.map(boundaryCells)),
     ...(safeguards.length > 0 ? [`the digest also covers: ${listSome(safeguards, 20)}`] : []),

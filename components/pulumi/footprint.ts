@@ -88,11 +88,12 @@ function grant(
 ): pulumi.CustomResource[] {
   const sdk = loadSdk();
   const metadata = { name: account.name, namespace: scope || undefined, labels };
-  const rules = granted.map(({ apiGroups, resources, verbs, resourceNames }) => ({
+  const rules = granted.map(({ apiGroups, resources, verbs, resourceNames, nonResourceURLs }) => ({
     apiGroups,
     resources,
     verbs,
     resourceNames,
+    nonResourceURLs,
   }));
   const kind = scope ? "Role" : "ClusterRole";
   const role = new sdk[kind](name, { metadata, rules }, opts);

@@ -23,7 +23,16 @@ export async function accountRules(
   const allowed = Object.values(operations).filter(
     ({ name: operation }) => membership || !traitsOf({ operation }).destroysData,
   );
-  const context = { purpose: "account", policy: settings, kube, longhorn, kured, cephToolbox, openbao } as const;
+  const context = {
+    purpose: "account",
+    policy: settings,
+    kube,
+    longhorn,
+    kured,
+    cephToolbox,
+    openbao,
+    optIn: footprint,
+  } as const;
   const { reads, rules } = await sumPermissions(context, gates, allowed);
 
   // For running, and refreshing, the stack that declares the account.

@@ -23,6 +23,16 @@ const footprint = z.strictObject({
     .describe("The DaemonSet that carries kured's lock, as namespace/name."),
   longhorn: objectName.default("longhorn-system").describe("Longhorn's namespace, for outages.volumes and membership."),
   membership: flag.default(false).describe("Allow the operations replace and rebuild."),
+  rehearsal: flag
+    .default(false)
+    .describe("Allow the drain's dry runs. The account can then create a pod in any namespace."),
+  secrets: flag
+    .default(false)
+    .describe("Allow checking that a pod's Secrets exist. The account can then read any Secret."),
+  linstor: objectName.optional().describe("The namespace of LINSTOR's controller, in whose pods it may run commands."),
+  volsync: flag.default(false).describe("Allow listing VolSync's replications."),
+  cnpg: flag.default(false).describe("Allow listing CloudNativePG's backups."),
+  removedApis: flag.default(false).describe("Allow looking for APIs that a Kubernetes upgrade removes."),
   rights: listOf(rule).describe("Further permissions, such as for gates of your own."),
 });
 export type Footprint = z.infer<typeof footprint>;

@@ -3,7 +3,7 @@ import { findKuredLock } from "../../cluster/addons/kured";
 import { longhornNodes } from "../../cluster/addons/longhorn";
 import { daemonSets } from "../../cluster/kube/kinds";
 import { ClusterView } from "../../gates/framework/cluster-view";
-import type { Permission, Rule } from "../../gates/framework/permissions";
+import { type Permission, permissionsOf } from "../../gates/framework/permissions";
 import type { GateChoice } from "../../gates/framework/verdicts";
 import type { Settings } from "../framework/settings";
 import { operations } from "../operations";
@@ -36,14 +36,4 @@ export async function permissionsNeeded(
   const all = [...rulesToRead(kindsInReleasedOrder(reads)), ...rulesInReleasedOrder(rules)];
   // A wait that may not watch lists again.
   return all.flatMap(permissionsOf).filter(({ verb }) => verb !== "watch");
-}
-
-function permissionsOf({ apiGroups, resources, verbs, resourceNames, namespace }: Rule): Permission[] {
-  return apiGroups.flatMap((group) =>
-    resources.flatMap((resource) =>
-      (resourceNames ?? [undefined]).flatMap((name) =>
-        verbs.map((verb) => ({ verb, group, resource, name, namespace })),
-      ),
-    ),
-  );
 }

@@ -40,6 +40,10 @@ export const notes = z.looseObject({
   staleDefault: z.string().optional(),
   /** Written before a migration, in case it is cut short. */
   plannedMigrations: z.array(z.object({ store: z.string(), edits: z.array(storeEdit) })).optional(),
+  /** Each kernel argument's name and a digest of its value. Dropped once it has been compared. */
+  kernelArgsBefore: z.record(z.string(), z.string()).optional(),
+  /** For the reader: how the kernel's command line changed, by name. */
+  kernelArgs: z.record(z.enum(["lost", "gained", "changed"]), z.array(z.string())).optional(),
   /** For the reader: why no trial volume was attached. */
   storageProof: z.string().optional(),
   /** Whether Ceph's alerts are silenced too. Noted before the drain, which takes Ceph's pods away. */

@@ -6,7 +6,7 @@ import { isUpgrade } from "../../gates/framework/operations";
 import { FINISH_BOOT } from "../../gates/kubernetes/nodes";
 import { uncordon } from "../disruption";
 import { observe, weighRollback } from "../framework/observe";
-import type { Attempt, Operation, Run } from "../framework/step";
+import { type Attempt, NotTheImage, type Operation, type Run } from "../framework/step";
 import { nodeHooks } from "../node-hooks";
 import type { NodeRecord } from "../record/schema";
 import { CONSOLE_STEPS } from "../steps/install/boot-slots";
@@ -74,7 +74,7 @@ async function describeState(run: Run, record: NodeRecord): Promise<NodeState> {
   return { description: parts.join(", "), isSilent: !facts, isBooting };
 }
 
-export function describeFailure(record: NodeRecord, state: NodeState): string {
+export function describeFailure(record: NodeRecord, state: NodeState, error: unknown): string {
   const { node, failure, changed } = record;
   const rollback = [
     "to roll back: pulumi config set paceline:operation rollback",
@@ -86,6 +86,6 @@ export function describeFailure(record: NodeRecord, state: NodeState): string {
     `state:        ${state.description}`,
     ...(state.isBooting ? [`if it stays:  ${FINISH_BOOT}`] : []),
     "to resume:    pulumi up",
-    ...(changed && isUpgrade(record) ? rollback : []),
+    ...(changed && isUpgrade(record) && !(error instanceof NotTheImage) ? rollback : []),
   ].join("\n");
 }

@@ -251,7 +251,7 @@ export class Runner implements Run {
       Object.assign(attempt.record, { status, failure, finishedAt: this.now() });
       await this.writeIfAble(() => attempt.save());
       if (failure) {
-        message = describeFailure(attempt.record, state);
+        message = describeFailure(attempt.record, state, error);
         // A cancelled update ends before the program can show the step's result.
         if (isCancelled) this.warn(message);
         await this.notify({ type: "node-failed", run: this.record, node: attempt.record });

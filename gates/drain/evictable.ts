@@ -1,4 +1,6 @@
+import { isLinstorController } from "../../cluster/addons/linstor";
 import {
+  claimsOf,
   controllerOf,
   isFinished,
   type KubeNode,
@@ -6,7 +8,7 @@ import {
   type Pod,
   type PodDisruptionBudget,
 } from "../../cluster/kube/kinds";
-import { groupBy } from "../../cluster/util/collections";
+import { labelIndex, selects } from "../../cluster/kube/selectors";
 import type { Policy } from "../framework/config";
 import { workloadName } from "./workloads";
 
@@ -23,7 +25,20 @@ export function isInstanceManager({ metadata: { name, labels } }: Pod): boolean 
 
 /** Storage goes last whatever its priority: its PDB is not lifted while a volume is in use. */
 export function servesStorage(pod: Pod): boolean {
-  return isInstanceManager(pod) || /^rook-ceph-(osd|mon|mds)$/.test(pod.metadata.labels.app ?? "");
+  return (
+    isInstanceManager(pod) ||
+    isLinstorController(pod) ||
+    /^rook-ceph-(osd|mon|mds)$/.test(pod.metadata.labels.app ?? "")
+  );
+}
+
+/**
+ * Nothing marks a driver's pods, but every one has "csi" in its own name, or in a sidecar's name or image. One that
+ * uses a volume is taken for a workload, since that volume must detach too.
+ */
+export function isCsiDriver(pod: Pod): boolean {
+  const names = [controllerOf(pod)?.name ?? "", ...pod.spec.containers.flatMap(({ name, image }) => [name, image])];
+  return names.some((name) => /(^|[^a-z])(ceph)?csi/.test(name)) && claimsOf(pod).length === 0;
 }
 
 export function hasOnlyDeclaredPdbs(pod: Pod, pdbs: PodDisruptionBudget[], { outages }: Policy): boolean {
@@ -49,42 +64,14 @@ export function pdbsOf(pod: Pod, pdbs: PodDisruptionBudget[]): PodDisruptionBudg
   );
 }
 
-/** The pods that each PDB selects. Indexed by label, so that many PDBs in one namespace stay cheap. */
-export function podsByPdb(pdbs: PodDisruptionBudget[], pods: Pod[]): Map<PodDisruptionBudget, Pod[]> {
-  const inNamespace = groupBy(pods, (pod) => pod.metadata.namespace);
-  const labelled = groupBy(
-    pods.flatMap((pod) => labelKeys(pod, pod.metadata.labels).map((key) => ({ key, pod }))),
-    ({ key }) => key,
-  );
-
-  function selectedBy(pdb: PodDisruptionBudget): Pod[] {
-    const { selector } = pdb.spec;
-    if (!selector) return [];
-    const [rarest] = labelKeys(pdb, selector.matchLabels)
-      .map((key) => labelled.get(key) ?? [])
-      .sort((a, b) => a.length - b.length);
-    const candidates = rarest?.map(({ pod }) => pod) ?? inNamespace.get(pdb.metadata.namespace ?? "") ?? [];
-    return candidates.filter((pod) => selects(selector, pod.metadata.labels));
-  }
-  return new Map(pdbs.map((pdb) => [pdb, selectedBy(pdb)]));
-}
-
-function labelKeys({ metadata }: Pod | PodDisruptionBudget, labels: Record<string, string>): string[] {
-  return Object.entries(labels).map(([key, value]) => `${metadata.namespace} ${key}=${value}`);
-}
-
-function selects(
-  selector: NonNullable<PodDisruptionBudget["spec"]["selector"]>,
-  labels: Record<string, string>,
-): boolean {
-  return (
-    Object.entries(selector.matchLabels).every(([key, value]) => labels[key] === value) &&
-    selector.matchExpressions.every(({ key, operator, values }) => {
-      const isPresent = Object.hasOwn(labels, key);
-      if (operator === "Exists") return isPresent;
-      if (operator === "DoesNotExist") return !isPresent;
-      return (isPresent && values.includes(labels[key] ?? "")) === (operator === "In");
-    })
+/** The pods that each PDB selects. */
+export function podsByPdb<Item extends Pod>(
+  pdbs: PodDisruptionBudget[],
+  pods: Item[],
+): Map<PodDisruptionBudget, Item[]> {
+  const find = labelIndex(pods);
+  return new Map(
+    pdbs.map((pdb) => [pdb, pdb.spec.selector ? find(pdb.metadata.namespace ?? "", pdb.spec.selector) : []]),
   );
 }
 

@@ -1,17 +1,28 @@
-import { controllerOf, isFinished, nameOf, nodes, pdbs, type Pod, pods } from "../../cluster/kube/kinds";
+import {
+  controllerOf,
+  isFinished,
+  nameOf,
+  nodes,
+  pdbs,
+  type Pod,
+  type PodDisruptionBudget,
+  pods,
+} from "../../cluster/kube/kinds";
 import { groupBy } from "../../cluster/util/collections";
 import { listSome } from "../../cluster/util/text";
 import { outageConfig } from "../framework/config";
 import { blockOrWait, type Finding, type Gate, type GateContext } from "../framework/gate";
 import { traitsOf } from "../framework/operations";
+import { mayUse } from "../framework/opt-in";
 import { takesDown } from "../framework/targets";
 import { isEvictable, isInstanceManager, type Workloads } from "./evictable";
+import { type Admission, ADMISSION_RULES, isClosed, readAdmission, UNSEEN } from "./movers";
 import { pdbJudge } from "./pdbs";
 import { judgeReturning } from "./returning-pods";
 
 const STUCK_AFTER_MS = 60_000;
 
-export const drainGate: Gate<Workloads> = {
+export const drainGate: Gate<Workloads & { admission: Admission }> = {
   name: "drain",
   phases: ["pre"],
   guardsDrain: true,
@@ -20,7 +31,10 @@ export const drainGate: Gate<Workloads> = {
   async read(view, context) {
     if (!takesDown(context)) return undefined;
     const [allNodes, allPods, allPdbs] = await Promise.all([view.list(nodes), view.list(pods), view.list(pdbs)]);
-    return { nodes: allNodes, pods: allPods, pdbs: allPdbs };
+    const mayHaveMovers = !context.isDraining && allPdbs.some((pdb) => isClosed(pdb) && !isLonghorns(pdb));
+    // Without the permission to look, a closed budget blocks.
+    const admission = mayHaveMovers && (await mayUse(view, ADMISSION_RULES)) ? await readAdmission(view) : UNSEEN;
+    return { nodes: allNodes, pods: allPods, pdbs: allPdbs, admission };
   },
 
   judge(workloads, context) {
@@ -32,7 +46,7 @@ export const drainGate: Gate<Workloads> = {
       workloads.pods.filter((pod) => isStuck(pod, context)),
       (pod) => pod.spec.nodeName,
     );
-    const judgePdbs = pdbJudge(workloads, context);
+    const judgePdbs = pdbJudge(workloads, workloads.admission, context);
     return context.subjects.flatMap(({ name: node }) => {
       const leaving = byNode.get(node) ?? [];
       const orphans = leaving.filter(isOrphan).map((pod) => judgeOrphan(node, pod, context));
@@ -44,11 +58,15 @@ export const drainGate: Gate<Workloads> = {
   },
 };
 
+function isLonghorns({ metadata }: PodDisruptionBudget): boolean {
+  return metadata.name.startsWith("instance-manager-");
+}
+
 function isOrphan(pod: Pod): boolean {
   const { ownerReferences, labels } = pod.metadata;
   // Longhorn recreates its pods without always naming itself their controller.
-  const isLonghorns = isInstanceManager(pod) || ownerReferences.some((o) => o.apiVersion.startsWith("longhorn.io/"));
-  return !controllerOf(pod) && !isLonghorns && labels["app.kubernetes.io/managed-by"] !== "paceline";
+  const isRemade = isInstanceManager(pod) || ownerReferences.some((o) => o.apiVersion.startsWith("longhorn.io/"));
+  return !controllerOf(pod) && !isRemade && labels["app.kubernetes.io/managed-by"] !== "paceline";
 }
 
 function judgeOrphan(node: string, pod: Pod, context: GateContext): Finding {
@@ -60,14 +78,19 @@ function judgeOrphan(node: string, pod: Pod, context: GateContext): Finding {
   return { verdict: "block", node, found: `pod ${name} has no controller, so nothing would recreate it`, fix };
 }
 
-/** A pod's deletion time is the end of its grace period. */
-function isStuck(pod: Pod, { now }: GateContext): boolean {
-  const { deletionTimestamp = "", finalizers = [] } = pod.metadata;
-  return isEvictable(pod) && finalizers.length > 0 && now.getTime() - Date.parse(deletionTimestamp) > STUCK_AFTER_MS;
+/** A pod's deletion time is the end of its grace period. NaN for one that is not being deleted. */
+function overdueBy({ metadata }: Pod, { now }: GateContext): number {
+  return now.getTime() - Date.parse(metadata.deletionTimestamp ?? "");
+}
+
+function isStuck(pod: Pod, context: GateContext): boolean {
+  return isEvictable(pod) && !!pod.metadata.finalizers?.length && overdueBy(pod, context) >= 0;
 }
 
 function judgeStuck(node: string, pod: Pod, context: GateContext): Finding {
-  const found = `pod ${nameOf(pod)} is held by the finalizer ${listSome(pod.metadata.finalizers ?? [])}, so the drain would hang`;
-  const verdict = context.excused.includes(node) ? "warn" : blockOrWait(context);
+  const isLasting = overdueBy(pod, context) > STUCK_AFTER_MS;
+  const outlook = isLasting ? "so the drain would hang" : "and the drain will wait for it";
+  const found = `pod ${nameOf(pod)} is held by the finalizer ${listSome(pod.metadata.finalizers ?? [])}, ${outlook}`;
+  const verdict = !isLasting || context.excused.includes(node) ? "warn" : blockOrWait(context);
   return { verdict, node, found, fix: "Fix the controller that owns the finalizer, or remove it from the pod." };
 }

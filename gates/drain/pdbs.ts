@@ -13,6 +13,8 @@ import { outageConfig } from "../framework/config";
 import { blockOrWait, type Finding, type GateContext } from "../framework/gate";
 import { recoveredBefore } from "../framework/targets";
 import { isInstanceManager, podsByPdb, type Workloads } from "./evictable";
+import { type Admission, evictionWebhooks, isClosed, isWaitedFor } from "./movers";
+import { admits } from "./taints";
 
 /** Why a PDB would refuse. */
 interface Refusal {
@@ -34,6 +36,7 @@ interface Drain {
 /** Indexes the cluster once, and returns the judge of one node's pods. */
 export function pdbJudge(
   { nodes, pods, pdbs }: Workloads,
+  admission: Admission,
   context: GateContext,
 ): (node: string, pods: Pod[]) => Finding[] {
   const selected = new Map([...podsByPdb(pdbs, pods)].filter(([pdb, covered]) => !isLifted(pdb, covered)));
@@ -45,11 +48,7 @@ export function pdbJudge(
 
   return (node, leaving) => {
     const recovered = recoveredBefore(context, node);
-    const otherNodes = nodes.filter((other) => {
-      const { name } = other.metadata;
-      if (name === node || context.policy.parked.includes(name)) return false;
-      return recovered.has(name) || (isReady(other) && !other.spec.unschedulable);
-    });
+    const otherNodes = nodesInService(nodes, node, context);
     const drain = { node, context, recovered, otherNodes };
 
     const findings: Finding[] = [];
@@ -69,6 +68,12 @@ export function pdbJudge(
         : refuseEviction(pdb, here, unready.get(pdb) ?? [], drain);
       if (!refusal) continue;
       const name = nameOf(pdb);
+      const mover = !database && !isDeclared(pdb) && moverOf(pdb, here, admission, context);
+      if (mover) {
+        const found = `PodDisruptionBudget ${name} refuses to let ${podNames(here)} go, so the drain keeps asking until ${mover}`;
+        findings.push({ verdict: "warn", node, found });
+        continue;
+      }
       const fix = `${refusal.remedy}, or accept the outage with ${outageConfig("budgets", [name])}`;
       findings.push(
         isDeclared(pdb)
@@ -80,8 +85,30 @@ export function pdbJudge(
   };
 }
 
+/** The other nodes that will be able to take pods when this one is drained. */
+export function nodesInService<Item extends KubeNode>(nodes: Item[], node: string, context: GateContext): Item[] {
+  const recovered = recoveredBefore(context, node);
+  return nodes.filter((other) => {
+    const { name } = other.metadata;
+    if (name === node || context.policy.parked.includes(name)) return false;
+    return recovered.has(name) || (isReady(other) && !other.spec.unschedulable);
+  });
+}
+
+/** A budget may be closed on purpose, so that only its operator moves the pods. Completes "until ...". */
+function moverOf(
+  pdb: PodDisruptionBudget,
+  here: Pod[],
+  admission: Admission,
+  context: GateContext,
+): string | undefined {
+  if (here.every((pod) => isWaitedFor(pod, [pdb], context.policy))) return "its operator moves them";
+  const [webhook] = isClosed(pdb) ? here.flatMap((pod) => evictionWebhooks(pod, admission)) : [];
+  return webhook && `the operator behind the webhook "${webhook.name}" moves them`;
+}
+
 /** Longhorn and Rook change their PDBs as a drain goes on, and their own gates say whether they will. */
-function isLifted({ metadata: { name, namespace = "" } }: PodDisruptionBudget, covered: Pod[]): boolean {
+export function isLifted({ metadata: { name, namespace = "" } }: PodDisruptionBudget, covered: Pod[]): boolean {
   const isLonghornCsi = (pod: Pod): boolean =>
     namespace.includes("longhorn") || pod.metadata.labels["longhorn.io/managed-by"] !== undefined;
   if (name === "csi-attacher" || name === "csi-provisioner") return covered.some(isLonghornCsi);
@@ -169,7 +196,8 @@ function refuseEviction(pdb: PodDisruptionBudget, here: Pod[], unready: Pod[], d
   }
   if (desiredHealthy >= expectedPods) {
     const reason = `can never let ${pods} go: it wants ${desiredHealthy} of ${count(expectedPods, "pod")} up`;
-    return { verdict: "block", reason, remedy: "Add a replica, loosen the PodDisruptionBudget" };
+    const wait = `set paceline:waitForEviction: [${nameOf(pdb)}] if an operator moves the pods when asked`;
+    return { verdict: "block", reason, remedy: `Add a replica, loosen the PodDisruptionBudget, ${wait}` };
   }
   if (spare <= 0) {
     const reason = `has no pod to spare: ${currentHealthy} of ${expectedPods} ready, ${desiredHealthy} wanted`;
@@ -185,26 +213,6 @@ function refuseEviction(pdb: PodDisruptionBudget, here: Pod[], unready: Pod[], d
 /** Whether the pod is down only for want of a node that will be back by then. */
 function awaitsRecovery({ spec: { nodeName } }: Pod, { recovered }: Drain): boolean {
   return nodeName ? recovered.has(nodeName) : recovered.size > 0;
-}
-
-/** False only when it is certain: affinities and resources are left to the scheduler. */
-export function admits(node: KubeNode, pod: Pod): boolean {
-  const repelling = node.spec.taints.filter(
-    ({ key, effect }) => effect !== "PreferNoSchedule" && !key.startsWith("node.kubernetes.io/"),
-  );
-  return (
-    Object.entries(pod.spec.nodeSelector).every(([key, value]) => node.metadata.labels[key] === value) &&
-    repelling.every((taint) => tolerates(pod, taint))
-  );
-}
-
-export function tolerates({ spec }: Pod, taint: KubeNode["spec"]["taints"][number]): boolean {
-  return spec.tolerations.some(
-    ({ key, operator, value = "", effect }) =>
-      (!key || key === taint.key) &&
-      (!effect || effect === taint.effect) &&
-      (operator === "Exists" || value === (taint.value ?? "")),
-  );
 }
 
 function podNames(pods: Pod[]): string {

@@ -5,10 +5,8 @@ import { listSome } from "../../cluster/util/text";
 import { outageConfig } from "../framework/config";
 import type { Finding, GateContext } from "../framework/gate";
 import { isInstanceManager, mayGoDownWithNode, type Workloads } from "./evictable";
-import { admits, tolerates } from "./pdbs";
+import { admits, CORDON, tolerates } from "./taints";
 import { workloadName } from "./workloads";
-
-const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 
 export function judgeReturning(
   node: string,

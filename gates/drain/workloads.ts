@@ -7,6 +7,7 @@ import {
   isFinished,
   isReady,
   type Kind,
+  type KubeObject,
   nameOf,
   type Pod,
   pods,
@@ -14,8 +15,10 @@ import {
   withFields,
 } from "../../cluster/kube/kinds";
 import { groupBy } from "../../cluster/util/collections";
+import { describeError } from "../../cluster/util/errors";
 import type { ClusterView } from "../framework/cluster-view";
 import type { Finding } from "../framework/gate";
+import { describeUnready, whyUnready } from "./unready";
 
 /** `workload` reads like `Deployment shop/web`. */
 export const workloadCount = z.object({ workload: z.string(), ready: z.number() });
@@ -25,7 +28,10 @@ export type WorkloadCount = z.infer<typeof workloadCount>;
 const STEADY_AFTER_MS = 600_000;
 
 const daemonSetSizes = withFields(daemonSets, { status: z.object({ desiredNumberScheduled: z.number() }) });
-const scalable = { Deployment: deployments, StatefulSet: statefulSets };
+const scalable: Record<string, Kind<KubeObject & { spec: { replicas: number } }>> = {
+  Deployment: deployments,
+  StatefulSet: statefulSets,
+};
 
 /** What `readWorkloads` lists. */
 export const WORKLOAD_KINDS: Kind[] = [pods, deployments, statefulSets, daemonSets];
@@ -34,6 +40,8 @@ export interface WorkloadFacts {
   pods: Pod[];
   /** How many pods each Deployment, StatefulSet and DaemonSet wants now. */
   wanted: Map<string, number>;
+  /** Why a Deployment's pods are refused, as its status has it. */
+  refusals?: Map<string, string>;
 }
 
 function workloadOf(pod: Pod): string | undefined {
@@ -60,7 +68,7 @@ export function countWorkloads(allPods: Pod[], node: string, now: Date): Workloa
 }
 
 /** A crash-looping pod is Ready for a while after each restart. One restart may be no more than its node's reboot. */
-function isSteady(pod: Pod, now: Date): boolean {
+export function isSteady(pod: Pod, now: Date): boolean {
   const isFlapping = pod.status.containerStatuses.some(({ state, lastState, restartCount }) => {
     const crashedAt = Date.parse(lastState.terminated?.finishedAt ?? "");
     const ranFor = crashedAt - Date.parse(lastState.terminated?.startedAt ?? "");
@@ -79,7 +87,12 @@ export async function readWorkloads(view: ClusterView): Promise<WorkloadFacts> {
   for (const item of await view.list(daemonSetSizes)) {
     wanted.set(`DaemonSet ${nameOf(item)}`, item.status.desiredNumberScheduled);
   }
-  return { pods: await view.list(pods), wanted };
+  const refusals = (await view.list(deployments)).flatMap((item) =>
+    item.status.conditions
+      .filter(({ type, status }) => type === "ReplicaFailure" && status === "True")
+      .map(({ message }) => [`Deployment ${nameOf(item)}`, describeError(message)] as const),
+  );
+  return { pods: await view.list(pods), wanted, refusals: new Map(refusals) };
 }
 
 /** A controller whose size cannot be read is taken to want the pods that it has. */
@@ -96,9 +109,30 @@ export function judgeWorkloads(facts: WorkloadFacts, before: WorkloadCount[], ig
       return [{ verdict: "warn", found: `${workload} has no pods any more` }];
     }
     if (ready < Math.min(readyBefore, size)) {
-      return [{ verdict: "wait", found: `${workload} has ${ready} ready, and had ${readyBefore}` }];
+      const causes = [facts.refusals?.get(workload), describeUnready(members)].filter(Boolean);
+      const why = causes.join("; ") || "the missing pods have not been made";
+      return [{ verdict: "wait", found: `${workload} has ${ready} ready, and had ${readyBefore}: ${why}` }];
     }
     if (ready >= size || ready > readyBefore) return [];
     return [{ verdict: "warn", found: `${workload} has pods that are not ready, as it had before the drain` }];
+  });
+}
+
+export function isShort(facts: WorkloadFacts, before: WorkloadCount, ignore?: string[]): boolean {
+  return judgeWorkloads(facts, [before], ignore).some(({ verdict }) => verdict === "wait");
+}
+
+/** Faults of a pod's own spec, which it would have on any release. */
+const NOT_THE_NODE = /^(CreateContainerConfigError|InvalidImageName|ErrImageNeverPull|Terminating)/;
+
+/** Whether what keeps these workloads down may lie with the node: a pod fails on it, or finds no place. */
+export function mayLieWithNode(facts: WorkloadFacts, before: WorkloadCount[], node: string, ignore: string[]): boolean {
+  const members = groupBy(facts.pods, workloadOf);
+  return before.some((count) => {
+    const own = members.get(count.workload) ?? [];
+    if (!isShort({ ...facts, pods: own }, count, ignore)) return false;
+    const fails = (pod: Pod): boolean =>
+      !isReady(pod) && (pod.spec.nodeName ?? node) === node && !NOT_THE_NODE.test(whyUnready(pod));
+    return count.workload.startsWith("Node ") || own.some(fails);
   });
 }

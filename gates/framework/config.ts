@@ -20,6 +20,10 @@ export const sharedConfig = {
     })
     .prefault({})
     .describe("Outages that you accept, by name. Without an entry here, each one blocks."),
+  ignoreWorkloads: names("Workloads, as namespace/name, whose recovery is not waited for."),
+  waitForEviction: names(
+    "Workloads or PodDisruptionBudgets, as namespace/name, whose operator moves the pods when their eviction is asked for.",
+  ),
   timeouts: z
     .strictObject({
       drain: duration.prefault("10m").describe("For a node's pods to leave and its volumes to detach."),

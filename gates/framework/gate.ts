@@ -77,6 +77,8 @@ export interface Gate<Facts = unknown, Options = unknown> {
   guardsDrain?: boolean;
   /** What it vouches for must stay well for `timeouts.settle` before the next node starts. */
   settles?: boolean;
+  /** It warns of what it cannot see, so after a warning the next node waits for `timeouts.settle`. */
+  settlesOnWarning?: boolean;
   /** Its settings, beside `off`. Every key has a default and a description. */
   options?: z.ZodObject & z.ZodType<Options>;
   /** How long its settings ask that it be waited for, in milliseconds, where that is more than `timeouts.recover`. */
@@ -91,6 +93,8 @@ export interface Gate<Facts = unknown, Options = unknown> {
   read(view: ClusterView, context: GateContext, options: Options): Promise<Facts | undefined>;
   /** A pure function. */
   judge(facts: Facts, context: GateContext, options: Options): Finding[];
+  /** Lines for the plan, of what is worth knowing and is no fault. A pure function. */
+  describe?(facts: Facts, context: GateContext, options: Options): string[];
 }
 
 /** For trouble that may or may not clear: a roll does not start with it, but waits for it once under way. */

@@ -1,5 +1,6 @@
 // How a gate, a step or a node hook declares its Kubernetes permissions. components/rbac adds them up.
 import type { KubeReader } from "../../cluster/kube/client";
+import type { Permission } from "../../cluster/kube/reviews";
 import type { Policy } from "./config";
 import type { Traits } from "./operations";
 
@@ -9,16 +10,23 @@ export interface Rule {
   resources: string[];
   verbs: string[];
   resourceNames?: string[];
+  nonResourceURLs?: string[];
   namespace?: string;
 }
 
-/** One request that Kubernetes may allow or refuse. `resource` is written as in a Role. */
-export interface Permission {
-  verb: string;
-  group: string;
-  resource: string;
-  name?: string;
-  namespace?: string;
+export type { Permission };
+
+export const EVERYTHING: Permission = { verb: "*", group: "*", resource: "*" };
+
+/** The keys of `footprint` for permissions that a roll can do without. */
+export interface OptIn {
+  rehearsal: boolean;
+  secrets: boolean;
+  volsync: boolean;
+  cnpg: boolean;
+  removedApis: boolean;
+  /** The namespace of LINSTOR's controller. */
+  linstor?: string;
 }
 
 /** What the permissions must cover. For the account it comes from `footprint`, and for a run from the cluster. */
@@ -36,6 +44,8 @@ export interface PermissionContext {
   cephToolbox: string[];
   /** OpenBao's pods are to be asked even without key shares. */
   openbao: boolean;
+  /** Only for the account. */
+  optIn?: OptIn;
 }
 
 export const LIST_WATCH = "list watch";
@@ -65,4 +75,14 @@ export function when(condition: unknown, ...rules: Rule[]): Rule[] {
 /** Whether any of the operations may take a node out of the cluster. */
 export function removesNodes({ operations }: PermissionContext): boolean {
   return operations.some(({ destroysData }) => destroysData);
+}
+
+export function permissionsOf({ apiGroups, resources, verbs, resourceNames, namespace }: Rule): Permission[] {
+  return apiGroups.flatMap((group) =>
+    resources.flatMap((resource) =>
+      (resourceNames ?? [undefined]).flatMap((name) =>
+        verbs.map((verb) => ({ verb, group, resource, name, namespace })),
+      ),
+    ),
+  );
 }

@@ -9,7 +9,8 @@ export const gateResult = z.object({
   verdict: z.enum(["pass", "warn", "wait", "block"]),
   findings: z.array(finding),
 });
-export type GateResult = z.infer<typeof gateResult>;
+/** `notes` are given only in a survey, and are not recorded. */
+export type GateResult = z.infer<typeof gateResult> & { notes?: string[] };
 
 export interface GateChoice {
   gates: Gate[];
@@ -23,11 +24,11 @@ export async function askGates(choice: GateChoice, view: ClusterView, context: G
   const asked = choice.gates.filter((gate) => gate.phases.includes(context.phase) && !choice.settings[gate.name]?.off);
   const results = await Promise.all(
     asked.map(async (gate) => {
-      const findings = await ask(gate, choice, view, context);
+      const { findings, notes } = await ask(gate, choice, view, context);
       for (const { verdict, progress } of findings ?? []) {
         if (verdict === "wait" && progress) view.progress.set(`${gate.name} ${progress.of}`, progress.done);
       }
-      return findings ? [resultOf(gate.name, findings)] : [];
+      return findings ? [{ ...resultOf(gate.name, findings), ...(notes && { notes }) }] : [];
     }),
   );
   return results.flat();
@@ -38,15 +39,18 @@ async function ask(
   choice: GateChoice,
   view: ClusterView,
   context: GateContext,
-): Promise<Finding[] | undefined> {
+): Promise<{ findings?: Finding[]; notes?: string[] }> {
   const options = choice.settings[gate.name] ?? {};
   try {
     const facts = await gate.read(view, context, options);
-    if (facts !== undefined) return z.array(finding).parse(gate.judge(facts, context, options));
+    if (facts !== undefined) {
+      const findings = z.array(finding).parse(gate.judge(facts, context, options));
+      return { findings, notes: context.survey ? gate.describe?.(facts, context, options).map(redact) : undefined };
+    }
     if (gate.settles && choice.expected?.includes(gate.name)) throw new Error("its resources are no longer served");
-    return undefined;
+    return {};
   } catch (error) {
-    return [couldNotRead(`what the ${gate.name} gate needs`, error, context)];
+    return { findings: [couldNotRead(`what the ${gate.name} gate needs`, error, context)] };
   }
 }
 

@@ -1,14 +1,12 @@
 // Whether the credentials can carry the run through, so that a refusal shows in the preview and not halfway.
 import pLimit from "p-limit";
-import { z } from "zod";
-import type { KubeReader } from "../../cluster/kube/client";
+import { isAllowed } from "../../cluster/kube/reviews";
 import { groupBy } from "../../cluster/util/collections";
 import type { Gate } from "../framework/gate";
-import type { Permission } from "../framework/permissions";
+import { EVERYTHING, type Permission } from "../framework/permissions";
 import type { GateResult } from "../framework/verdicts";
 
 const REVIEWS_AT_ONCE = 16;
-const EVERYTHING: Permission = { verb: "*", group: "*", resource: "*" };
 
 export const accessGate: Gate<{ context: string; denied: Permission[] }> = {
   name: "access",
@@ -18,7 +16,7 @@ export const accessGate: Gate<{ context: string; denied: Permission[] }> = {
     if (!needs) return undefined;
     if (await isAllowed(kube, EVERYTHING)) return { context: kube.context, denied: [] };
     const limit = pLimit(REVIEWS_AT_ONCE);
-    const allowed = await Promise.all(needs.map((need) => limit(isAllowed, kube, need)));
+    const allowed = await Promise.all(needs.map((need) => limit(() => isAllowed(kube, need))));
     return { context: kube.context, denied: needs.filter((_, index) => !allowed[index]) };
   },
 
@@ -35,16 +33,6 @@ export const accessGate: Gate<{ context: string; denied: Permission[] }> = {
 
 function describeObject({ group, resource, name, namespace }: Permission): string {
   return `${resource}${group ? `.${group}` : ""}${name ? ` "${name}"` : ""}${namespace ? ` in ${namespace}` : ""}`;
-}
-
-/** Unlike a review of the rules, this is answered by every authorizer that the API server has. */
-export async function isAllowed(kube: KubeReader, permission: Permission): Promise<boolean> {
-  const [resource, subresource] = permission.resource.split("/");
-  const reply = await kube.transport.send("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", {
-    method: "POST",
-    body: { spec: { resourceAttributes: { ...permission, resource, subresource } } },
-  });
-  return z.object({ status: z.object({ allowed: z.boolean() }) }).parse(JSON.parse(reply)).status.allowed;
 }
 
 /** Every gate that was refused says so too. While this gate blocks, its one list stands for them all. */

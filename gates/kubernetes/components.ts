@@ -10,13 +10,18 @@ import type { Finding } from "../framework/gate";
 import { compareMinors, minorOf, TALOS_RELEASES } from "../talos/releases";
 
 const API_SERVER = "kube-apiserver";
-const KUBELET = "kubelet";
+export const KUBELET = "kubelet";
 const DEFAULT_REGISTRY = "registry.k8s.io";
 /** How many minor releases a kubelet may be behind an API server. */
 const KUBELET_SKEW = 3;
 
+const words = z.array(z.string()).default([]);
 const staticPods = {
-  ...withFields(pods, { spec: z.object({ containers: z.array(z.object({ name: z.string(), image: z.string() })) }) }),
+  ...withFields(pods, {
+    spec: z.object({
+      containers: z.array(z.object({ name: z.string(), image: z.string(), command: words, args: words })),
+    }),
+  }),
   namespace: "kube-system",
   labelSelector: `tier=control-plane,k8s-app in (${API_SERVER},kube-controller-manager,kube-scheduler)`,
 };
@@ -30,6 +35,8 @@ export interface KubeComponent {
   ready: boolean;
   /** Its image without the tag. Kubernetes does not know a kubelet's. */
   repository?: string;
+  /** Kubernetes does not know a kubelet's. */
+  command?: string[];
 }
 
 /** From the mirror pods, since `/version` speaks only for whichever API server answers. */
@@ -41,9 +48,10 @@ export async function readComponents(view: ClusterView): Promise<KubeComponent[]
     const own = (podsByNode.get(node) ?? []).flatMap(({ metadata, spec, status }) =>
       spec.containers
         .filter(({ name }) => name === metadata.labels["k8s-app"])
-        .map(({ name, image }): KubeComponent => {
+        .map(({ name, image, command, args }): KubeComponent => {
           const [, repository, tag] = /^([^@]+):([^:/@]+)(?:@|$)/.exec(image) ?? [];
-          return { name, node, version: versionIn(tag), ready: isTrue(status.conditions, "Ready"), repository };
+          const ready = isTrue(status.conditions, "Ready");
+          return { name, node, version: versionIn(tag), ready, repository, command: [...command, ...args] };
         }),
     );
     // Talos can turn the other two off on a node, but not the API server.

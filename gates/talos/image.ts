@@ -1,11 +1,15 @@
 import { z } from "zod";
 import { nodes } from "../../cluster/kube/kinds";
-import { EMPTY_SCHEMATIC, parseInstallerImage } from "../../cluster/talos/image";
+import { EMPTY_SCHEMATIC, parseInstallerImage, STOCK_INSTALLER } from "../../cluster/talos/image";
 import { listOf } from "../../cluster/util/schemas";
 import { listSome } from "../../cluster/util/text";
-import type { Finding, Gate } from "../framework/gate";
+import { answers, askEach } from "../framework/cluster-view";
+import type { Finding, Gate, NodeUnderChange } from "../framework/gate";
+import { settingsOf } from "../framework/machine-settings";
 import { traitsOf } from "../framework/operations";
+import { lackedBy } from "./extensions";
 import { type ImageChange, judgeChanges, type Machines, readChanging } from "./image-change";
+import { installerAt, isPublicInstaller, plainFactoryImage, whyNoStockImage } from "./installers";
 
 const options = z.object({
   allowLosing: listOf(z.string().trim().toLowerCase()).describe(
@@ -19,22 +23,9 @@ interface Facts {
   machines: Machines;
   /** By node: why the inventory gives it no image. */
   problems: Map<string, string | undefined>;
+  /** By node: the installer that its machine config names. */
+  declared: Map<string, string | undefined>;
 }
-
-/** Names under which one extension has been published, or reports itself, as the image factory knows them. */
-const SAME_EXTENSION: Record<string, string> = {
-  "amdgpu-firmware": "amdgpu",
-  gasket: "gasket-driver",
-  "i915-ucode": "i915",
-  "nonfree-kmod-nvidia": "nonfree-kmod-nvidia-lts",
-  "nvidia-container-toolkit": "nvidia-container-toolkit-lts",
-  "nvidia-fabricmanager": "nvidia-fabric-manager-lts",
-  "nvidia-open-gpu-kernel-modules": "nvidia-open-gpu-kernel-modules-lts",
-  "talos-vmtoolsd": "vmtoolsd-guest-agent",
-  "usb-modem": "usb-modem-drivers",
-  "v4l-uvc": "v4l-uvc-drivers",
-  "xe-guest-utilities": "xen-guest-agent",
-};
 
 export const imageGate: Gate<Facts, Options> = {
   name: "image",
@@ -45,26 +36,73 @@ export const imageGate: Gate<Facts, Options> = {
   async read(view, context) {
     const machines = await readChanging(view, context);
     const problems = new Map(view.cluster.members.map(({ name, listed }) => [name, listed?.problem]));
-    return machines && { machines, problems };
+    if (!machines) return undefined;
+    // The releaseChanges gate blocks on a config that cannot be read.
+    const asked = context.survey ? answers(machines).map(([node]) => node) : [];
+    const declared = await askEach(asked, async (node) => (await settingsOf(view, node, context.now))?.installer);
+    return { machines, problems, declared: new Map(answers(declared)) };
   },
 
-  judge({ machines, problems }, context, options) {
+  judge(facts, context, options) {
     const isRollback = traitsOf(context).isRollback;
     const imageless = context.subjects.filter(({ target }) => !isRollback && !target?.image);
     return [
-      ...imageless.map(({ name: node }): Finding => {
-        const fix = problems.get(node) ?? "Give the node an installer image in the inventory.";
-        return { verdict: "block", node, found: `no installer image is known for ${node}`, fix };
-      }),
-      ...judgeChanges(machines, context, (change) => {
+      ...imageless.map((subject) => judgeImageless(subject, facts)),
+      ...judgeChanges(facts.machines, context, (change) => {
         if (!change.target.image) return [];
-        const findings = [...judgeSecureBoot(change, options), ...judgeContents(change, options)];
+        const findings = [
+          ...judgeSource(change, facts.declared.get(change.node)),
+          ...judgeSecureBoot(change, options),
+          ...judgeContents(change, options),
+        ];
         // The recorded image is the one that worked, whatever the upgrade added since.
         return isRollback ? findings.map(({ node, found }) => ({ verdict: "warn", node, found })) : findings;
       }),
     ];
   },
 };
+
+function judgeImageless({ name: node, target }: NodeUnderChange, { machines, problems, declared }: Facts): Finding {
+  const found = `no installer image is known for ${node}`;
+  const running = machines.get(node);
+  const isDerived = !problems.get(node) && target && running && !(running instanceof Error);
+  const problem = isDerived ? installerAt(running, target.version, declared.get(node)).problem : undefined;
+  if (!isDerived || !problem) {
+    return {
+      verdict: "block",
+      node,
+      found,
+      fix: problems.get(node) ?? "Give the node an installer image in paceline:images.",
+    };
+  }
+  const fix =
+    problem === whyNoStockImage(target.version)
+      ? useFactory({ node, running, target })
+      : `Name its repository or its schematic: paceline:images: { ${node}: ... }`;
+  return { verdict: "block", node, found: `${found}: ${problem}`, fix };
+}
+
+function useFactory({ node, running, target }: ImageChange): string {
+  return `Use ${plainFactoryImage(running, target.version)}, with paceline:images: { ${node}: ${EMPTY_SCHEMATIC} }`;
+}
+
+function judgeSource(change: ImageChange, declared: string | undefined): Finding[] {
+  const { node, target } = change;
+  const image = target.image ?? "";
+  const { repository, digest } = parseInstallerImage(image);
+  const gone = repository === STOCK_INSTALLER && whyNoStockImage(target.version);
+  if (gone) return [{ verdict: "block", node, found: gone, fix: useFactory(change) }];
+  if (declared === undefined || declared === image) return [];
+  const was = parseInstallerImage(declared);
+  if (!isPublicInstaller(declared) && isPublicInstaller(image)) {
+    const found = `its machine config names an installer from ${was.repository}, and the new one is from ${repository}`;
+    return [
+      { verdict: "warn", node, found, fix: `To keep your own, set paceline:images: { ${node}: ${was.repository} }` },
+    ];
+  }
+  const found = "its machine config pins the installer to a digest, and the new one is named only by its tag";
+  return was.digest && !digest ? [{ verdict: "warn", node, found }] : [];
+}
 
 function judgeSecureBoot({ node, running, target }: ImageChange, options: Options): Finding[] {
   const { secureBoot, schematic } = parseInstallerImage(target.image ?? "");
@@ -88,11 +126,10 @@ function judgeContents({ node, running, target }: ImageChange, options: Options)
 
   const isPlain = schematic ? schematic === EMPTY_SCHEMATIC : isStock(target.image) || running.schematic !== undefined;
   const offered = isPlain ? [] : target.extensions;
-  const kept = new Set([...(offered ?? []), ...options.allowLosing].map(canonicalName));
   // A schematic with no extensions exists for the sake of an overlay or of kernel arguments.
   const hasOnlyOverlay = running.extensions.length === 0 && (running.schematic ?? EMPTY_SCHEMATIC) !== EMPTY_SCHEMATIC;
   const present = isPlain && hasOnlyOverlay ? ["overlay"] : running.extensions;
-  const lost = present.filter((name) => !kept.has(canonicalName(name)));
+  const lost = lackedBy([...(offered ?? []), ...options.allowLosing], present);
   if (lost.length === 0) return [];
 
   if (!offered) {
@@ -106,11 +143,6 @@ function judgeContents({ node, running, target }: ImageChange, options: Options)
 
 function isStock(image = ""): boolean {
   return /\/siderolabs\/installer[:@]/.test(image);
-}
-
-function canonicalName(extension: string): string {
-  const bare = extension.replace(/^.*\//, "");
-  return SAME_EXTENSION[bare] ?? bare;
 }
 
 function allow(option: keyof Options, names: string[]): string {

@@ -1,4 +1,6 @@
 import { readdirSync, statSync } from "node:fs";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
 import pLimit from "p-limit";
@@ -15,6 +17,7 @@ const TIMEOUT_MS = 60_000;
 
 const options = z.object({
   files: listOf(projectPath).describe("Generated machine configs, or folders of them, to validate."),
+  active: flag.default(false).describe("Also validate the config that each node runs, as the installer will."),
   talosctl: z
     .string()
     .trim()
@@ -31,7 +34,8 @@ interface Facts {
   client: string;
   /** The targets that are not the client's version. */
   otherTargets: string[];
-  rejected: { file: string; command: string[] }[];
+  /** With a node, the file was a copy of its active config. */
+  rejected: { file: string; command: string[]; node?: string }[];
 }
 
 export const machineConfigsGate: Gate<Facts, Options> = {
@@ -39,9 +43,10 @@ export const machineConfigsGate: Gate<Facts, Options> = {
   phases: ["pre"],
   options,
 
-  async read(_view, context, { files, talosctl, mode, strict }) {
+  async read(view, context, { files, active, talosctl, mode, strict }) {
     const targets = new Set(context.subjects.flatMap(({ target }) => (target ? [target.version] : [])));
-    if (!context.survey || traitsOf(context).isRollback || files.length === 0 || targets.size === 0) return undefined;
+    if (!context.survey || traitsOf(context).isRollback || (files.length === 0 && !active) || targets.size === 0)
+      return undefined;
     const configs = files.flatMap(configsAt);
     const client = await clientVersion(talosctl);
     const otherTargets = [...targets].filter((target) => target !== client);
@@ -53,7 +58,15 @@ export const machineConfigsGate: Gate<Facts, Options> = {
     };
     const limit = pLimit(FILES_AT_ONCE);
     const results = await Promise.all(configs.map((file) => limit(validate, file)));
-    return { client, otherTargets, rejected: results.flat() };
+    const validateActive = async (node: string): Promise<Facts["rejected"]> => {
+      const rejected = await inPrivateFile((await view.cluster.machine(node).config()) ?? "", validate);
+      return rejected.map((each) => ({ ...each, node }));
+    };
+    const nodes = active
+      ? context.subjects.map(({ name }) => name).filter((name) => !context.excused.includes(name))
+      : [];
+    const ofNodes = await Promise.all(nodes.map((node) => limit(validateActive, node)));
+    return { client, otherTargets, rejected: [...results, ...ofNodes].flat() };
   },
 
   judge({ client, otherTargets, rejected }) {
@@ -62,13 +75,28 @@ export const machineConfigsGate: Gate<Facts, Options> = {
       return { verdict: "block", found, fix: `Point gates.machineConfigs.talosctl at talosctl ${target}.` };
     });
     // What talosctl prints quotes the config, secrets and all, so it is never passed on.
-    const invalid = rejected.map(({ file, command }): Finding => {
+    const invalid = rejected.map(({ file, command, node }): Finding => {
+      if (node !== undefined) {
+        const fix = "Run `talosctl validate` on a copy to see why, and apply a corrected config first.";
+        return { verdict: "block", node, found: `talosctl ${client} rejects the config that ${node} runs`, fix };
+      }
       const fix = `Run \`${shellLine(command)}\` to see why, correct the config's source, and generate it again.`;
       return { verdict: "block", found: `talosctl ${client} rejects the machine config ${file}`, fix };
     });
     return [...mismatches, ...invalid];
   },
 };
+
+/** talosctl validates only a file. */
+async function inPrivateFile<Result>(text: string, use: (file: string) => Promise<Result>): Promise<Result> {
+  const folder = await mkdtemp(join(tmpdir(), "paceline-config-"));
+  try {
+    await writeFile(join(folder, "config.yaml"), text, { mode: 0o600 });
+    return await use(join(folder, "config.yaml"));
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+}
 
 function configsAt(path: string): string[] {
   const stats = statSync(path, { throwIfNoEntry: false });

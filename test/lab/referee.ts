@@ -169,7 +169,7 @@ function isBack(host: Machine, node: Node): boolean {
 }
 
 /** `namespace/name` of the pod's controller, or of the Deployment behind it. */
-function workloadOf({ metadata: { namespace, labels, ownerReferences } }: Pod): string {
+export function workloadOf({ metadata: { namespace, labels, ownerReferences } }: Pod): string {
   const owner = ownerReferences?.find(({ controller }) => controller)?.name ?? "";
   return `${namespace}/${owner.replace(new RegExp(`-${labels?.["pod-template-hash"]}$`), "")}`;
 }

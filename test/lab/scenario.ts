@@ -66,6 +66,19 @@ const timing = z
   })
   .catchall(time);
 
+/** What the image factory and the registries lack. They have everything else. */
+export const registryTerms = z.strictObject({
+  missingVersions: listOf(version),
+  withdrawn: listOf(version),
+  missingSchematics: listOf(z.string()),
+  /** By version. */
+  missingExtensions: section(z.record(z.string(), listOf(z.string()))),
+  /** Hosts that show nothing without a login. */
+  private: listOf(z.string()),
+  /** From the operator's computer. The nodes still pull. */
+  unreachable: z.boolean().default(false),
+});
+
 const shape = {
   os: z.enum(["talos", "flatcar"]).default("talos"),
   kubernetes: version.default("v1.34.3"),
@@ -77,6 +90,7 @@ const shape = {
     z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: z.looseObject({ name: z.string() }) }),
   ),
   missingImages: listOf(z.string()),
+  registries: section(registryTerms),
   config: anything,
   files,
   main: z.string().optional(),

@@ -1,5 +1,6 @@
-// npm run soak -- [SEED...] [--count N] [--without GATE] [--random]
+// npm run soak -- [SEED...] [--count N] [--without GATE] [--random | --forecast]
 import { parseArgs } from "node:util";
+import { forecastSoak } from "./forecast";
 import { randomSoak } from "./random";
 import { soak } from "./soak";
 
@@ -8,6 +9,7 @@ const { values, positionals } = parseArgs({
     count: { type: "string", default: "100" },
     without: { type: "string", multiple: true },
     random: { type: "boolean" },
+    forecast: { type: "boolean" },
   },
   allowPositionals: true,
 });
@@ -18,7 +20,12 @@ process.env.LAB_QUICK_START = "yes";
 
 async function main(): Promise<void> {
   let [passed, failed, last] = [0, 0, performance.now()];
-  const outcomes = values.random ? randomSoak(seeds) : soak(seeds, values.without);
+  const totals: Record<string, number> = {};
+  const outcomes = values.forecast
+    ? forecastSoak(seeds, totals, values.without)
+    : values.random
+      ? randomSoak(seeds)
+      : soak(seeds, values.without);
   for await (const { seed, summary, failure } of outcomes) {
     console.log(
       `${failure ? "FAIL" : "ok  "} ${seed}: ${summary} (${Math.round((performance.now() - last) / 1000)} s)`,
@@ -28,6 +35,7 @@ async function main(): Promise<void> {
     else passed++;
     last = performance.now();
   }
+  for (const [what, count] of Object.entries(totals)) console.log(`${count} workloads ${what}`);
   console.log(`${passed} passed, ${failed} failed`);
   process.exitCode = Number(failed > 0);
 }

@@ -11,6 +11,7 @@ import {
   readComponents,
   versionsOf,
 } from "../../../gates/kubernetes/components";
+import { judgeRemovals } from "../../../gates/kubernetes/removals";
 import type { Operation, PlanContext } from "../../framework/step";
 import { unfinishedAttempts } from "../../record/schema";
 import { kubernetesSteps } from "./steps";
@@ -49,6 +50,7 @@ export const kubernetes: Operation = {
       findings: [
         ...judgeSkew(components, version),
         ...judgeRegistries(components),
+        ...(await judgeRemovals(planContext.view, components, version)),
         ...(await judgeNodes(planContext, version, client)),
       ],
     };

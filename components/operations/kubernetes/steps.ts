@@ -3,6 +3,7 @@ import { nodes, pods } from "../../../cluster/kube/kinds";
 import { deadline } from "../../../cluster/util/deadline";
 import { formatDuration } from "../../../cluster/util/text";
 import { ClusterView } from "../../../gates/framework/cluster-view";
+import { when } from "../../../gates/framework/permissions";
 import { resultOf } from "../../../gates/framework/verdicts";
 import {
   awaitedComponents,
@@ -12,6 +13,7 @@ import {
   titleOf,
   versionsOf,
 } from "../../../gates/kubernetes/components";
+import { REMOVED_API_RULES } from "../../../gates/kubernetes/removals";
 import { awaitMayUpgradeKubernetes, upgradeKubernetes } from "../../disruption";
 import type { Attempt, Run, Step } from "../../framework/step";
 import { awaitedBy, gatesClear, passPreGates, settleTime } from "../../gating/gates";
@@ -24,6 +26,7 @@ const LINES_IN_A_FAILURE = 12;
 const upgradeAll: Step = {
   name: "Upgrade",
   reads: [nodes, pods],
+  permissions: ({ optIn }) => when(optIn?.removedApis, ...REMOVED_API_RULES),
   async perform(run, attempt) {
     const version = attempt.work.target?.version ?? "";
     await awaitMayUpgradeKubernetes(run, attempt);

@@ -2,9 +2,11 @@ import { z } from "zod";
 import type { MachineFacts, Target } from "../../../cluster/machines/machine";
 import type { Member } from "../../../cluster/machines/members";
 import { describeError, InputError } from "../../../cluster/util/errors";
+import { EMPTY_SCHEMATIC } from "../../../cluster/talos/image";
 import type { Parsed } from "../../../cluster/util/schemas";
 import { askEach } from "../../../gates/framework/cluster-view";
 import type { Finding } from "../../../gates/framework/gate";
+import { extensionsIn } from "../../../gates/talos/image-lookup";
 import type { Operation, PlanContext, Work } from "../../framework/step";
 import { lastRollbacks, lastUpgrades, latestByNode } from "../../record/schema";
 import { drain } from "../../steps/drain/step";
@@ -47,7 +49,7 @@ export const upgrade: Operation = {
 
   async plan(planContext) {
     const { work, findings } = await planEach(planContext, await selectNodes(planContext), async (member, facts) => {
-      const target = await targetOf(planContext, member, facts);
+      const target = await withExtensions(planContext, await targetOf(planContext, member, facts), facts);
       if (!facts) return { due: true, target, summary: `? -> ${target.version}` };
       const due = !runsTarget(facts, target);
       return { due, target, summary: due ? describeChange(facts, target) : `runs ${facts.version}` };
@@ -88,6 +90,17 @@ export async function targetOf(
     schematic: facts.schematic,
     image: await imageFor(planContext.view.cluster.machine(name), facts, version),
   };
+}
+
+/** Spells out a new schematic that is known only by its ID. If the factory does not say, the gates warn. */
+async function withExtensions({ view, settings }: PlanContext, target: Target, facts?: MachineFacts): Promise<Target> {
+  if (!facts || !target.image || !target.schematic || target.schematic === facts.schematic || target.extensions)
+    return target;
+  if (target.schematic === EMPTY_SCHEMATIC) return { ...target, extensions: [] };
+  const names = settings.gates.imageLookup?.off
+    ? undefined
+    : await extensionsIn(view, target.image).catch(() => undefined);
+  return names ? { ...target, extensions: names.map((name) => name.replace(/^.*\//, "")) } : target;
 }
 
 /** Otherwise the next scheduled `up`, from an inventory that nobody has changed, would undo the rollback. */

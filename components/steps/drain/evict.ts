@@ -11,7 +11,7 @@ import {
 } from "../../../cluster/kube/kinds";
 import { groupBy } from "../../../cluster/util/collections";
 import { formatDuration, listSome } from "../../../cluster/util/text";
-import { pdbsOf, isEvictable, servesStorage } from "../../../gates/drain/evictable";
+import { pdbsOf, isCsiDriver, isEvictable, servesStorage } from "../../../gates/drain/evictable";
 import { ClusterView } from "../../../gates/framework/cluster-view";
 import { evict, isKnownDown, leftOn, NotEmpty, podsOn } from "../../disruption";
 import type { Attempt, Run } from "../../framework/step";
@@ -24,10 +24,15 @@ const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 5_000;
 
 /** The pods that a drain removes, in the order of removal: lowest priority first, so that writers stop before their storage. */
-export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; storage: Pod[] } {
+export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; drivers: Pod[]; storage: Pod[] } {
   const leaving = onNode.filter(isEvictable).sort((a, b) => a.spec.priority - b.spec.priority);
-  const tiers = groupBy(leaving, (pod) => (servesStorage(pod) ? undefined : String(pod.spec.priority)));
-  return { workloads: [...tiers.values()], storage: leaving.filter(servesStorage) };
+  const others = leaving.filter((pod) => !servesStorage(pod));
+  const tiers = groupBy(others, (pod) => (isCsiDriver(pod) ? undefined : String(pod.spec.priority)));
+  return {
+    workloads: [...tiers.values()],
+    drivers: others.filter(isCsiDriver),
+    storage: leaving.filter(servesStorage),
+  };
 }
 
 export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
@@ -35,17 +40,24 @@ export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
   const { node } = attempt.work;
   const left = (): Promise<Pod[]> => run.retry(() => leftOn(attempt, new ClusterView(run.cluster)));
 
-  const { workloads, storage } = drainTiers(await run.retry(() => new ClusterView(run.cluster).list(podsOn(node))));
-  await drain.remove(workloads);
-  for (let pass = 1; ; pass++) {
-    const arrived = drainTiers(await left()).workloads;
-    if (arrived.length === 0) break;
-    if (pass === PASSES) throw new NotEmpty(node, arrived.flat());
-    await drain.remove(arrived);
-  }
+  const removeForGood = async (tiersOf: (pods: Pod[]) => Pod[][], present: Pod[]): Promise<void> => {
+    await drain.remove(tiersOf(present));
+    for (let pass = 1; ; pass++) {
+      const arrived = tiersOf(await left());
+      if (arrived.flat().length === 0) return;
+      if (pass === PASSES) throw new NotEmpty(node, arrived.flat());
+      await drain.remove(arrived);
+    }
+  };
+
+  const onNode = await run.retry(() => new ClusterView(run.cluster).list(podsOn(node)));
+  const { drivers, storage } = drainTiers(onNode);
+  await removeForGood((pods) => drainTiers(pods).workloads, onNode);
   await drain.wait((view) => stillAttached(attempt, view));
+  if (drivers.length > 0) await removeForGood((pods) => [drainTiers(pods).drivers], drivers);
   const known = new Set(storage.map(uidOf));
-  await drain.remove([[...storage, ...drainTiers(await left()).storage.filter((pod) => !known.has(uidOf(pod)))]]);
+  const late = drainTiers(await left());
+  await drain.remove([late.drivers, [...storage, ...late.storage.filter((pod) => !known.has(uidOf(pod)))]]);
 }
 
 const uidOf = (pod: Pod): string => pod.metadata.uid;
@@ -123,7 +135,10 @@ class Drain {
         else refusals.push(`${nameOf(pod)} (${answer.reason})`);
       }
       if (due.size > 0) return undefined;
-      if (refusals.length > 0) return `a PodDisruptionBudget to release ${listSome(refusals, 3)}`;
+      if (refusals.length > 0) {
+        const holder = refusals.some((refusal) => refusal.includes("webhook")) ? "a webhook" : "a PodDisruptionBudget";
+        return `${holder} to release ${listSome(refusals, 3)}`;
+      }
       if (present.length === 0 || (await isKnownDown(this.attempt, view))) return undefined;
       return `pods to stop: ${listSome(present.map(describeStopping), 3)}`;
     };
@@ -157,8 +172,10 @@ async function stillAttached(attempt: Attempt, view: ClusterView): Promise<strin
   );
   const allNodes = await view.list(nodes);
   const mounted = allNodes.find((node) => node.metadata.name === name)?.status.volumesInUse ?? [];
-  // With no other node to run on, the CSI attacher has itself been evicted, and unmounting is all that can happen.
-  const canDetach = allNodes.some((node) => isReady(node) && !node.spec.unschedulable);
+  // An attacher that an earlier drain evicted has nowhere to run in a cluster of one node. Then volumes only unmount.
+  const canDetach =
+    allNodes.some((node) => isReady(node) && !node.spec.unschedulable) ||
+    staying.some((pod) => isEvictable(pod) && isCsiDriver(pod) && isReady(pod));
   const attachedNames = new Set(attached.map(({ spec }) => spec.source.persistentVolumeName));
   const leaving = (await view.list(persistentVolumes))
     .filter(({ metadata }) => attachedNames.has(metadata.name))

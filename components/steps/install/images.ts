@@ -1,6 +1,8 @@
 import type { MachineFacts, Target } from "../../../cluster/machines/machine";
-import { factoryImage, stockImage } from "../../../cluster/talos/image";
+import { machineSettings } from "../../../cluster/talos/machine-settings";
 import type { MachineReader } from "../../../gates/framework/cluster-view";
+import { lackedBy } from "../../../gates/talos/extensions";
+import { installerAt, isPublicInstaller } from "../../../gates/talos/installers";
 
 type Image = Pick<MachineFacts, "version" | "schematic">;
 
@@ -18,26 +20,28 @@ export function shortImage({ version, schematic }: Pick<Target, "version" | "sch
   return schematic ? `${version} (schematic ${schematic.slice(0, 8)})` : version;
 }
 
-export function describeChange(from: Pick<Target, "version" | "schematic">, to: Target): string {
+export function describeChange(from: Pick<Target, "version" | "schematic" | "extensions">, to: Target): string {
   if (from.schematic === to.schematic) return `${from.version} -> ${to.version}`;
-  return `${shortImage(from)} -> ${shortImage(to)}`;
+  if (!from.extensions || !to.extensions) return `${shortImage(from)} -> ${shortImage(to)}`;
+  const changes = Object.entries({
+    gains: lackedBy(from.extensions, to.extensions),
+    loses: lackedBy(to.extensions, from.extensions),
+  }).flatMap(([verb, names]) => (names.length > 0 ? `${verb} ${names.join(", ")}` : []));
+  return `${from.version} -> ${to.version}; ${changes.join("; ") || "another schematic, with the same extensions"}`;
 }
 
-/** The installer of the node's own schematic at `version`, from the registry that the operator is known to use. */
+/** The installer of the node's own image at `version`. `like` is an image that the operator is known to use. */
 export async function imageFor(
   machine: MachineReader,
   facts: MachineFacts,
   version: string,
   like?: Target,
 ): Promise<string | undefined> {
-  const { schematic, secureBoot, platform } = facts;
   if (machine.kind !== "talos") return undefined;
-  if (!schematic) return stockImage(version);
-  if (like?.image && like.schematic)
-    return like.image.replace(like.schematic, schematic).replace(like.version, version);
-  const declared = /^\s*image: ["']?(\S+\/[0-9a-f]{64})[:@]/gm;
-  const known = [...((await machine.config()) ?? "").matchAll(declared)].find(
-    ([, repository = ""]) => repository.endsWith(schematic) && repository.includes("secureboot") === secureBoot,
-  );
-  return known ? `${known[1]}:${version}` : factoryImage({ schematic, version, secureBoot, platform });
+  if (facts.schematic && like?.image && like.schematic)
+    return like.image.replace(like.schematic, facts.schematic).replace(like.version, version);
+  const { installer } = machineSettings((await machine.config()) ?? "");
+  const own =
+    like?.image && !like.schematic && !isPublicInstaller(like.image) && !facts.schematic ? like.image : undefined;
+  return installerAt(facts, version, installer && !isPublicInstaller(installer) ? installer : (own ?? installer)).image;
 }

@@ -16,6 +16,7 @@ import {
   unprovenUpgrade,
 } from "./boot-slots";
 import { imageFor, runsRollbackTarget, runsTarget, shortImage } from "./images";
+import { compareKernelArgs, noteKernelArgs } from "./kernel-args";
 import { pull } from "./pull";
 import { followThrough, judgeCommand, noteReturn, prepareToReboot, rebootNode, send } from "./send";
 
@@ -74,6 +75,7 @@ export function switchImage(name: string): Step {
       // Even if it got there by itself, the node has yet to show that the image works.
       if (isUpgrade(record)) record.changed = true;
       if (!record.command?.withoutEffect) judgeCommand(run, attempt);
+      await compareKernelArgs(run, attempt);
       run.status(`runs ${facts.version}`);
     },
   };
@@ -96,6 +98,7 @@ async function noteWayBack(run: Run, attempt: Attempt, facts: MachineFacts): Pro
 async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
   const { record } = attempt;
   const target = targetOf(attempt);
+  await noteKernelArgs(run, attempt);
   const facts = await describeNode(run, record.node);
   const unproven = isUpgrade(record) ? unprovenUpgrade(run.history, record.node, facts) : undefined;
   if (unproven) {

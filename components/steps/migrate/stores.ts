@@ -21,6 +21,8 @@ const RECORDS_FOR_EACH_POD = 500;
 // On a node in service, an attach can rewrite a record between the probe and the edit.
 const ROUNDS = 3;
 
+export const PULL_TASK = { purpose: "pull", script: CHECK_TOOLS, hostPaths: { [LOCK_MOUNT]: LOCK_FOLDER } };
+
 /** What was changed in one store. */
 export interface Migrated {
   store: string;
@@ -37,8 +39,7 @@ interface Rewrite {
 
 /** Also shows, before anything is drained, that the namespace admits the pod and that the image has the tools. */
 export async function pullRepairImage(run: Run, nodes: string[]): Promise<void> {
-  const task = { purpose: "pull", script: CHECK_TOOLS, hostPaths: { [LOCK_MOUNT]: LOCK_FOLDER } };
-  const answers = await askEach(nodes, (node) => runTask(run, { ...task, node }));
+  const answers = await askEach(nodes, (node) => runTask(run, { ...PULL_TASK, node }));
   const failures = [...answers.values()].filter((answer) => answer instanceof Error);
   if (failures.length > 0) throw new Error(failures.map((failure) => failure.message).join("\n"));
 }

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { forecastSoak } from "../../soak/forecast";
 import { seedFor, soak } from "../../soak/soak";
 
 test.each([
@@ -9,4 +10,10 @@ test.each([
   const outcomes = [];
   for await (const { failure } of soak(seeds)) outcomes.push(failure ?? "ok");
   expect(outcomes).toEqual(seeds.map(() => "ok"));
+});
+
+test("the preview's forecast holds on drawn clusters", async () => {
+  const outcomes = [];
+  for await (const { failure } of forecastSoak([0, 1], {})) outcomes.push(failure ?? "ok");
+  expect(outcomes).toEqual(["ok", "ok"]);
 });

@@ -67,6 +67,8 @@ it("rolls a node, with a migration, as an account that cannot read Secrets", asy
       postconditions: expect.arrayContaining([{ name: "storage attaches", held: true }]),
     });
 
+    expect(rolled.output).toContain("paceline:footprint: { rehearsal: true }");
+
     for (const command of [
       "get secrets --all-namespaces",
       "get secrets -n kube-system",
@@ -76,6 +78,18 @@ it("rolls a node, with a migration, as an account that cannot read Secrets", asy
     ]) {
       expect((await lab.run("kubectl", command.split(" "), account)).output, command).toMatch(/forbidden/i);
     }
+
+    // With the keys, the account rehearses too.
+    const footprint = { rehearsal: true, secrets: true, removedApis: true };
+    lab.setConfig({ ...config, version: "v1.13.8", footprint });
+    expect((await lab.run("pulumi", UP)).exitCode).toBe(0);
+    await lab.kube("PATCH", "/api/v1/namespaces/default", {
+      metadata: { labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
+    });
+    lab.setConfig({ ...config, version: "v1.13.9", footprint });
+    const rehearsed = await lab.run("pulumi", ["preview"], account);
+    expect(rehearsed.output).toMatch(/default\/writer could not be made again: .*violates PodSecurity/);
+    expect(rehearsed.output).not.toContain("these credentials may not");
 
     // A namespace that was there before is used, and is neither relabelled nor deleted.
     lab.setConfig({ ...config, version: "v1.13.8", namespace: "kube-system" });

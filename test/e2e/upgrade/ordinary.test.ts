@@ -71,7 +71,7 @@ describe("an ordinary untidy cluster", () => {
         events.findIndex(({ kind }) => kind === "uncordon"),
       );
       const evicted = firstDrain.flatMap(
-        ({ text }) => /namespaces\/(.*)\/pods\/(.*)\/eviction/.exec(text)?.slice(1).join("/") ?? [],
+        ({ text }) => /namespaces\/(.*)\/pods\/(.*)\/eviction$/.exec(text)?.slice(1).join("/") ?? [],
       );
       expect(expected.length).toBeGreaterThan(3);
       expect([...new Set(evicted)].sort()).toEqual(expected);

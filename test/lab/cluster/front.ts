@@ -171,7 +171,11 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
   }
 
   private takeFault({ method, path }: ApiCall): Fault | undefined {
-    const fault = this.faults.find(({ match, times }) => times > 0 && new RegExp(match).test(`${method} ${path}`));
+    // A fault that is aimed at an eviction waits for a real one, unless it asks for a dry run.
+    const isRehearsal = (match: string) => path.includes("/eviction?dryRun") && /^(?!.*dryRun).*eviction/.test(match);
+    const fault = this.faults.find(
+      ({ match, times }) => times > 0 && new RegExp(match).test(`${method} ${path}`) && !isRehearsal(match),
+    );
     if (!fault || fault.skip-- > 0) return undefined;
     fault.times--;
     return fault;

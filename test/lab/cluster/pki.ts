@@ -13,7 +13,7 @@ export interface Credentials {
 
 const EXTENSIONS = {
   authority: "basicConstraints=critical,CA:TRUE\nkeyUsage=critical,keyCertSign,digitalSignature",
-  leaf: "extendedKeyUsage=serverAuth,clientAuth\nsubjectAltName=IP:127.0.2.1,IP:127.0.2.2",
+  leaf: "extendedKeyUsage=serverAuth,clientAuth\nsubjectAltName=",
 };
 
 /** The cluster's certificate authority, new for each lab. */
@@ -21,12 +21,12 @@ export async function createPki(directory: string) {
   mkdirSync(directory);
   const openssl = (...args: string[]) => promisify(execFile)("openssl", args, { cwd: directory });
 
-  async function issue(name: string, subject: string): Promise<Credentials> {
+  async function issue(name: string, subject: string, names = "IP:127.0.2.1,IP:127.0.2.2"): Promise<Credentials> {
     const [keyFile, certFile] = [join(directory, `${name}.key`), join(directory, `${name}.crt`)];
     const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
     const key = privateKey.export({ type: "sec1", format: "pem" }).toString();
     writeFileSync(keyFile, key, { mode: 0o600 });
-    writeFileSync(join(directory, `${name}.ext`), name === "ca" ? EXTENSIONS.authority : EXTENSIONS.leaf);
+    writeFileSync(join(directory, `${name}.ext`), name === "ca" ? EXTENSIONS.authority : EXTENSIONS.leaf + names);
     await openssl("req", "-new", "-key", keyFile, "-subj", subject, "-out", `${name}.csr`);
     const signer = name === "ca" ? ["-signkey", keyFile] : ["-CA", "ca.crt", "-CAkey", "ca.key"];
     const terms = ["-days", "365", "-sha256", "-set_serial", `${randomInt(2 ** 40)}`, "-extfile", `${name}.ext`];

@@ -55,6 +55,7 @@ export const claimsOf = ({ metadata, spec }: Pod): string[] =>
 export const hasFinished = ({ status }: Pod): boolean => status?.phase === "Succeeded" || status?.phase === "Failed";
 
 const FLAP_TIME = 1500;
+const CONFIG_RETRY = 500;
 
 const pathOf = ({ metadata }: Pod) => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
@@ -174,6 +175,7 @@ export class Containers extends EventEmitter<{ start: [Sandbox]; stop: [Sandbox]
     if (entry.isStopping) return;
     entry.stage = "creating";
     await life.sleep(timeFor(pod, "start") ?? timing.podStart);
+    while (!entry.isStopping && (await this.isMisconfigured(entry))) await life.sleep(CONFIG_RETRY);
     if (entry.isStopping) return;
 
     const missing = pod.spec!.containers.find(
@@ -197,6 +199,23 @@ export class Containers extends EventEmitter<{ start: [Sandbox]; stop: [Sandbox]
     entry.logs = log;
     const quotesLog = exitCode !== 0 && pod.spec!.containers[0]!.terminationMessagePolicy === "FallbackToLogsOnError";
     await this.exit(entry, exitCode, quotesLog ? log.slice(-2048) : undefined);
+  }
+
+  /** Of a pod's references, only `envFrom` is looked up. */
+  private async isMisconfigured(entry: Entry): Promise<boolean> {
+    const { metadata, spec } = entry.pod;
+    for (const { configMapRef, secretRef } of spec!.containers.flatMap(({ envFrom = [] }) => envFrom)) {
+      const [kind, { name, optional }] = secretRef ? ["secret", secretRef] : ["configmap", configMapRef!];
+      const path = `/api/v1/namespaces/${metadata.namespace}/${kind}s/${name}`;
+      if (optional || (await this.lab.kube.insist("GET", path, undefined, { life: entry.life })).status !== 404)
+        continue;
+      entry.stage = "blocked";
+      await this.publish(entry, {
+        waiting: { reason: "CreateContainerConfigError", message: `${kind} "${name}" not found` },
+      });
+      return true;
+    }
+    return false;
   }
 
   /** A crash loop as it really looks: Ready for a while after each restart. */

@@ -5,6 +5,7 @@ import semver from "semver";
 import { parseAllDocuments, stringify } from "yaml";
 import type { Host } from "../host";
 import type { KubernetesComponents } from "./kubernetes-upgrade";
+import type { TalosSpec } from "./spec";
 import { type Methods, StatusError } from "./wire";
 
 const MODES = { reboot: 0, auto: 1, noReboot: 2, staged: 3 };
@@ -23,11 +24,21 @@ export function whyUnreadable(config: string, version: string): string | undefin
 }
 
 /** From 1.14, a generated configuration has a document for each Kubernetes component. */
-export function generateConfig(host: Host, version: string, kubernetes: KubernetesComponents): string {
+export function generateConfig(
+  host: Host,
+  version: string,
+  kubernetes: KubernetesComponents,
+  more: TalosSpec["machineConfig"],
+): string {
   const legacy = {
     version: "v1alpha1",
-    machine: { type: host.role, token: `lab000.${randomBytes(8).toString("hex")}`, network: { hostname: host.name } },
-    cluster: { clusterName: "lab" },
+    machine: {
+      type: host.role,
+      token: `lab000.${randomBytes(8).toString("hex")}`,
+      network: { hostname: host.name },
+      ...more?.machine,
+    },
+    cluster: { clusterName: "lab", ...more?.cluster },
   };
   const documents = [legacy, ...(hasKubernetesDocuments(version) ? kubernetes.documents() : [])];
   return documents.map((document) => stringify(document)).join("---\n");

@@ -3,6 +3,7 @@ import { lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSyn
 import { basename, dirname, join, resolve } from "node:path";
 import { status } from "@grpc/grpc-js";
 import semver from "semver";
+import { cmdline } from "./cmdline";
 import type { TalosNode } from "./node";
 import { type Methods, StatusError } from "./wire";
 
@@ -63,6 +64,8 @@ export const fileMethods: Methods = {
     role: "os:admin",
     handle({ node, send }, { path }: { path: string }) {
       if (path === "/proc/sys/kernel/random/boot_id") return send({ bytes: Buffer.from(`${node.host.bootId}\n`) });
+      if (path === "/proc/cmdline")
+        return send({ bytes: Buffer.from(cmdline(node.bootloader.running, node.spec.firmware, node.spec.platform)) });
       if (!look(node, "stat", path).isFile()) throw new Error("path must be a regular file");
       sendInChunks(send, readFileSync(onDisk(node, path)));
     },

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { LabContext } from "../context";
 import type { Host, OperatingSystems, StartOperatingSystems } from "../host";
 import { reservePort } from "../ports";
+import { type Registries, startRegistries } from "../services/registries";
 import { Apid } from "./apid";
 import { EtcdVersion } from "./etcd-version";
 import { TalosNode } from "./node";
@@ -17,6 +18,7 @@ export interface TalosNodes extends OperatingSystems {
   /** Every node listens on this port of its own address. */
   readonly port: number;
   readonly authority: Authority;
+  readonly registries?: Registries;
   /** For a look at `bootloader.slots`, `bootloader.next`, `boots`, `version` or `config`. */
   node(name: string): TalosNode;
   /** The power button: for a node that hangs or has stayed down. */
@@ -28,7 +30,12 @@ export interface TalosNodes extends OperatingSystems {
 export const startTalos = (async (hosts: Host[], directory: string, lab?: LabContext): Promise<TalosNodes> => {
   const port = await reservePort(...hosts.map(({ address }) => address));
   const authority = new Authority(join(directory, "talos-pki"));
-  const registry = new Registry(hosts.map(({ spec }) => talosSpec.parse(spec)));
+  const registry = new Registry(
+    hosts.map(({ spec }) => talosSpec.parse(spec)),
+    lab?.scenario.registries,
+    lab?.scenario.missingImages,
+  );
+  const registries = lab && (await startRegistries(registry, lab.pki, directory));
   const nodes: TalosNode[] = [];
   const etcdVersion = new EtcdVersion(nodes);
   nodes.push(...hosts.map((host) => new TalosNode(host, registry, etcdVersion, lab?.scenario.kubernetes ?? "v1.34.3")));
@@ -49,7 +56,8 @@ export const startTalos = (async (hosts: Host[], directory: string, lab?: LabCon
   }
 
   return {
-    env: { TALOSCONFIG: talosconfig },
+    env: { TALOSCONFIG: talosconfig, ...registries?.env },
+    registries,
     port,
     authority,
     node,
@@ -68,6 +76,7 @@ export const startTalos = (async (hosts: Host[], directory: string, lab?: LabCon
       await wiped.boot("firmware");
     },
     async stop() {
+      registries?.stop();
       await Promise.all(nodes.map((each) => each.retire()));
     },
   };

@@ -36,7 +36,11 @@ const MANIFESTS = [
 export class KubernetesComponents {
   readonly staticPods = new Map<string, { image: string; revision: number }>();
   kubeletImage: string;
+  /** By component, from its `extraArgs`. */
+  readonly flags = new Map<string, string[]>();
+  kubeletConfig: object = {};
   isKubeletRunning = true;
+  private crashing: string[] = [];
   readonly changes = new Feed<void>();
 
   constructor(
@@ -53,8 +57,39 @@ export class KubernetesComponents {
   async renderStaticPods(names = [...this.staticPods.keys()]): Promise<void> {
     for (const name of names) {
       const { image, revision } = this.staticPods.get(name)!;
-      await this.host.setStaticPod(name, { image, annotations: { "talos.dev/config-version": String(revision) } });
+      const annotations = {
+        "talos.dev/config-version": String(revision),
+        ...(this.crashing.includes(name) && { "lab/behaviour": "crash-loop" }),
+      };
+      const command = [`/usr/local/bin/${name}`, ...(this.flags.get(name) ?? [])];
+      await this.host.setStaticPod(name, { image, annotations, container: { command } });
     }
+  }
+
+  setCrashing(names: string[]): Promise<void> {
+    const changed = [...this.staticPods.keys()].filter((name) => names.includes(name) !== this.crashing.includes(name));
+    this.crashing = names;
+    return this.renderStaticPods(changed);
+  }
+
+  /** Gives the components whose flags have changed. */
+  readFlags(config: string): string[] {
+    const documents = parseAllDocuments(config).map((document) => document.toJS());
+    const ofKind = (kind?: string) => documents.find((document) => document?.kind === kind);
+    const kubelet = ofKind("KubeletConfig") ?? ofKind()?.machine?.kubelet;
+    this.kubeletConfig = kubelet?.config ?? kubelet?.extraConfig ?? {};
+    const sections = STATIC_PODS.map(({ name, key, stem }) => [
+      name,
+      ofKind(`Kube${stem}Config`) ?? ofKind()?.cluster?.[key],
+    ]);
+    return [...sections, ["kubelet", kubelet]].flatMap(([name, section]) => {
+      const before = String(this.flags.get(name) ?? []);
+      this.flags.set(
+        name,
+        Object.entries(section?.extraArgs ?? {}).map(([flag, value]) => `--${flag}=${value}`),
+      );
+      return String(this.flags.get(name)) === before ? [] : name;
+    });
   }
 
   /** The components as documents of a machine configuration. */
@@ -68,6 +103,7 @@ export class KubernetesComponents {
   }
 
   async apply(config: string): Promise<void> {
+    await this.renderStaticPods(this.readFlags(config).filter((name) => this.staticPods.has(name)));
     const documents = parseAllDocuments(config);
     const ofKind = (kind?: string) => documents.find((document) => document.get("kind") === kind);
     const imageOf = (kind: string, ...legacyPath: string[]) =>
@@ -122,7 +158,10 @@ export const KUBERNETES_KINDS: Kind[] = [
   {
     namespace: "k8s",
     type: "KubeletSpecs.kubernetes.talos.dev",
-    list: ({ kubernetes }) => ({ kubelet: decoded("ImageSpec", { image: kubernetes.kubeletImage }) }),
+    list: ({ kubernetes }) => {
+      const { kubeletImage: image, flags, kubeletConfig: config } = kubernetes;
+      return { kubelet: { ...decoded("ImageSpec", { image }), spec: { image, args: flags.get("kubelet"), config } } };
+    },
   },
   {
     namespace: "runtime",

@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BootedSystem, Host } from "../host";
 import { Bootloader } from "./bootloader";
+import { extraKernelArgs } from "./cmdline";
 import { generateConfig, whyUnreadable } from "./config";
 import type { EtcdVersion } from "./etcd-version";
 import { Feed } from "./feed";
@@ -67,11 +68,12 @@ export class TalosNode {
     kubernetesVersion: string,
   ) {
     const { spec } = this;
-    const image = registry.imageFor(spec);
+    this.kubernetes = new KubernetesComponents(host, kubernetesVersion, spec.kubeletVersion);
+    this.config = generateConfig(host, spec.version, this.kubernetes, spec.machineConfig);
+    this.kubernetes.readFlags(this.config);
+    const image = { ...registry.imageFor(spec), kernelArgs: extraKernelArgs(this.config, spec.firmware) };
     const previous = spec.previousVersion ? { ...image, version: spec.previousVersion } : undefined;
     this.bootloader = new Bootloader(host, spec.firmware, image, previous);
-    this.kubernetes = new KubernetesComponents(host, kubernetesVersion, spec.kubeletVersion);
-    this.config = generateConfig(host, spec.version, this.kubernetes);
     this.power.abort();
     host.onPower((up) => (up ? this.begin() : this.end()));
   }
@@ -211,6 +213,7 @@ export class TalosNode {
     const { savedConfig } = this;
     this.savedConfig = undefined;
     if (savedConfig) await this.activate(savedConfig);
+    await this.kubernetes.setCrashing(this.spec.crashingOn[this.version] ?? []);
     await this.onPower();
     await liftOwnCordon(this.host, thisBoot);
     await untilReady(this.host, thisBoot);

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { status } from "@grpc/grpc-js";
 import semver from "semver";
+import { extraKernelArgs } from "./cmdline";
 import { validateEtcdForUpgrade } from "./etcd";
 import { runInstaller } from "./installer";
 import { cordonAndDrain } from "./kubernetes";
@@ -79,7 +80,9 @@ function upgradePhases(node: TalosNode, image: Image): Phase[] {
     await cordonAndDrain(node.host, (text) => node.log(`[talos] ${text}`));
   };
   const install = async () => {
-    const exitCode = await runInstaller(node, image, (line) => node.log(line));
+    // Only this call passes them on. The lifecycle service does not.
+    const kernelArgs = extraKernelArgs(node.config, node.spec.firmware);
+    const exitCode = await runInstaller(node, { ...image, kernelArgs }, (line) => node.log(line));
     if (exitCode !== 0) throw new Error(`task "upgrade" failed: exit code ${exitCode}`);
   };
   return [

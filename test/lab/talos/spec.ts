@@ -31,6 +31,10 @@ export const talosSpec = z.object({
   services: z.record(z.string(), z.string()).default({}),
   /** The same, by release, for what goes wrong under one release only. */
   servicesOn: z.record(z.string(), z.record(z.string(), z.string())).default({}),
+  /** By release: the static pods that crash-loop under it, such as `kube-scheduler`. */
+  crashingOn: z.record(z.string(), z.array(z.string())).default({}),
+  /** Added to `machine` and to `cluster` in the machine config that the node starts with. */
+  machineConfig: z.record(z.enum(["machine", "cluster"]), z.record(z.string(), z.unknown()).optional()).optional(),
   kubeletVersion: version.optional(),
   discovery: z.boolean().default(true),
   /** The `quota-backend-bytes` that the node reports. By default that of the scenario's real etcd. */

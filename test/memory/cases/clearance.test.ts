@@ -55,7 +55,7 @@ describe("the last look before a node goes down", () => {
         { kind: "operator restarts", workload: "db", at: { from: "fault" } },
       ],
     });
-    expect(log).toMatch(/upgrade w-1.*is bound to w-1.*eviction.*reboot w-1/s);
+    expect(log).toMatch(/upgrade w-1.*is bound to w-1.*eviction(?!\?).*reboot w-1/s);
     expect(statuses).toEqual(["succeeded"]);
   });
 
@@ -98,7 +98,7 @@ describe("what changes while a fenced writer stops", () => {
       cluster: { ...SMALL, workloads: [writer], velero: "w-1" },
       faults: [{ kind: "backup runs", seconds: 30, at: { from: "scale" } }],
     });
-    expect(log).toContain("velero-0/eviction");
+    expect(log).toMatch(/velero-0\/eviction(?!\?)/);
     expect(statuses).toEqual(["succeeded"]);
   });
 

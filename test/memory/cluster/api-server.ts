@@ -47,9 +47,9 @@ export function classify({ method, plural, name, query, body }: Request): { kind
 }
 
 const ok = (body: string): Reply => ({ status: 200, body });
-const refuse = (status: number, message: string, causes: string[] = []): Reply => ({
+const refuse = (status: number, message: string, causes: string[] = [], reason?: string): Reply => ({
   status,
-  body: JSON.stringify({ message, details: { causes: causes.map((message) => ({ message })) } }),
+  body: JSON.stringify({ message, reason, details: { causes: causes.map((message) => ({ message })) } }),
 });
 const CONFLICT = refuse(409, "the object has been modified; please apply your changes to the latest version");
 const NOT_FOUND = refuse(404, "not found");
@@ -60,6 +60,7 @@ export function serve(world: World, request: Request, call: Call): Reply {
   const plural = request.plural as Plural;
   if (request.plural === "/version") return ok('{"gitVersion":"v1.35.2"}');
   if (request.plural === "selfsubjectaccessreviews") return ok('{"status":{"allowed":true}}');
+  if (request.plural.startsWith("/")) return NOT_FOUND;
   if (!BUILT_IN.test(group) && !(group === "velero.io" && world.spec.velero)) return NOT_FOUND;
   if (!name && method === "POST") return create(world, plural, request, call);
   if (!name) {
@@ -75,7 +76,7 @@ export function serve(world: World, request: Request, call: Call): Reply {
     (body.deleteOptions ?? body).preconditions ?? {};
   if (uid !== item.metadata.uid || (resourceVersion && resourceVersion !== item.metadata.resourceVersion))
     return CONFLICT;
-  if (request.subresource === "eviction") return evict(world, item as Pod, call);
+  if (request.subresource === "eviction") return evict(world, item as Pod, call, request.query.has("dryRun"));
 
   world.onBehalfOf(call, { plural, item, body }, () => {
     if (method === "PATCH") patch(world, plural, item, body);
@@ -87,7 +88,7 @@ export function serve(world: World, request: Request, call: Call): Reply {
 
 function create(world: World, plural: Plural, { body, query }: Request, call: Call): Reply {
   const item = { ...(plural === "pods" && { status: { phase: "Pending" } }), ...body } as Kinds[Plural];
-  if (world.store.get(plural, keyOf(item.metadata))) return refuse(409, "already exists");
+  if (world.store.get(plural, keyOf(item.metadata))) return refuse(409, "already exists", [], "AlreadyExists");
   item.metadata.creationTimestamp = world.timestamp();
   if (!query.has("dryRun")) world.onBehalfOf(call, { plural, item, body }, () => world.store.save(plural, item));
   return ok(world.store.jsonOf(item));
@@ -114,7 +115,7 @@ function merge(target: Fields, changes: object): Fields {
 }
 
 /** It goes by the budget's status, however stale that is. */
-function evict(world: World, pod: Pod, call: Call): Reply {
+function evict(world: World, pod: Pod, call: Call, isDryRun: boolean): Reply {
   const budget = pod.status.phase === "Running" && !pod.metadata.deletionTimestamp && budgetOf(world, pod);
   let isCounted = false;
   if (budget) {
@@ -126,6 +127,7 @@ function evict(world: World, pod: Pod, call: Call): Reply {
       return refuse(429, "Cannot evict pod as it would violate the pod's disruption budget.", [cause]);
     }
   }
+  if (isDryRun) return ok("{}");
   world.onBehalfOf(call, { plural: "pods", item: pod, body: {} }, () => {
     if (budget && isCounted) {
       budget.status.disruptionsAllowed--;

@@ -61,6 +61,7 @@ export interface Kinds {
   nodes: Node;
   pods: Pod;
   deployments: Scalable;
+  replicasets: Scalable;
   statefulsets: Scalable;
   daemonsets: Scalable;
   poddisruptionbudgets: Budget;

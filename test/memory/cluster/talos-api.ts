@@ -36,7 +36,7 @@ export class Status {
   ) {}
 }
 
-export type Message = Partial<Record<"path" | "root" | "type" | "imageRef", string>> & {
+export type Message = Partial<Record<"path" | "root" | "type" | "id" | "imageRef", string>> & {
   source?: { imageName: string };
 };
 type Outcome = unknown[] | Status;
@@ -55,7 +55,7 @@ export function serveTalos(node: Machine, method: string, request: Message, call
   node.world.onBehalfOf(call, undefined, () => act(node, method, request, call, replyNext));
 }
 
-function answer(node: Machine, method: string, { path = "", root = "", type = "" }: Message): Outcome {
+function answer(node: Machine, method: string, { path = "", root = "", type = "", id }: Message): Outcome {
   const { etcd } = node.world;
   switch (method) {
     case "version":
@@ -69,7 +69,7 @@ function answer(node: Machine, method: string, { path = "", root = "", type = ""
     case "list":
       return folderOf(node, root)?.map((relativeName) => ({ relativeName, mode: 0, size: 0, error: "" })) ?? MISSING;
     case "getConfig":
-      return [machineConfigOf(node)];
+      return id === "v1alpha1" ? [machineConfigOf(node)] : MISSING;
     case "getResource": {
       const spec = resourceOf(node, type);
       return spec === undefined ? MISSING : [asResource(spec)];

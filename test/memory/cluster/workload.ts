@@ -14,6 +14,7 @@ export class Workload {
   readonly budget?: Budget;
   /** The size that its owner last gave it. */
   intendedReplicas: number;
+  private readonly replicaSet: Scalable;
   private podsMade = 0;
 
   constructor(
@@ -24,7 +25,9 @@ export class Workload {
     this.name = name;
     this.intendedReplicas = replicas;
     const metadata = () => ({ name, namespace: name, generation: 1 });
-    this.object = { metadata: metadata(), spec: { replicas, template: { spec: { containers: [] } } }, status: {} };
+    const template = { metadata: { labels: { app: name } }, spec: { ...this.podSpec(), containers: [] } };
+    this.object = { metadata: metadata(), spec: { replicas, template }, status: {} };
+    this.replicaSet = { ...this.object, metadata: { ...metadata(), name: `${name}-${TEMPLATE_HASH}` } };
     if (!budget || kind === "Pod" || kind === "DaemonSet") return;
     const { evictsUnhealthy, ...limit } = budget;
     const unhealthyPodEvictionPolicy = evictsUnhealthy ? "AlwaysAllow" : undefined;
@@ -74,7 +77,10 @@ export class Workload {
   }
 
   private saveObject(): void {
-    if (this.spec.kind !== "Pod") this.world.store.save(PLURALS[this.spec.kind], this.object);
+    const { store } = this.world;
+    if (this.spec.kind !== "Pod") store.save(PLURALS[this.spec.kind], this.object);
+    if (this.spec.kind === "Deployment")
+      store.save("replicasets", Object.assign(this.replicaSet, { spec: this.object.spec }));
   }
 
   private keepReplicas(): void {
@@ -99,6 +105,13 @@ export class Workload {
       if (!pods.some(({ spec }) => spec.nodeName === name)) this.makePod(`${this.name}-${this.podsMade}`, name);
   }
 
+  private podSpec(nodeName?: string): Pod["spec"] {
+    const { requires } = this.spec;
+    const tolerates = nodeName ? "everything" : this.spec.tolerates;
+    const nodeSelector = requires && !nodeName ? { "kubernetes.io/hostname": requires } : undefined;
+    return { nodeName, nodeSelector, tolerations: tolerates && TOLERATIONS[tolerates] };
+  }
+
   private makePod(name: string, nodeName?: string): void {
     const { spec, pods } = this;
     // A pod that is being deleted still counts against the quota.
@@ -109,7 +122,6 @@ export class Workload {
         ? { kind: "ReplicaSet", name: `${this.name}-${TEMPLATE_HASH}` }
         : { kind: spec.kind, name: this.name };
     const flaps = spec.flaps && !pods.some(({ metadata }) => metadata.labels?.flaps && !metadata.deletionTimestamp);
-    const tolerates = nodeName ? "everything" : spec.tolerates;
     this.world.store.save("pods", {
       metadata: {
         name,
@@ -118,12 +130,7 @@ export class Workload {
         ownerReferences: spec.kind === "Pod" ? [] : [{ apiVersion: "apps/v1", uid: "", controller: true, ...owner }],
         finalizers: spec.finalizerSeconds ? ["example.com/hold"] : undefined,
       },
-      spec: {
-        nodeName,
-        nodeSelector: spec.requires && !nodeName ? { "kubernetes.io/hostname": spec.requires } : undefined,
-        tolerations: tolerates && TOLERATIONS[tolerates],
-        priority: spec.priority,
-      },
+      spec: { ...this.podSpec(nodeName), priority: spec.priority },
       status: { phase: "Pending" },
     });
   }

@@ -27,8 +27,13 @@ export function httpsModule(current: () => Session) {
       destroy(): void {}
     },
     request: (url: string, options: Options, respond: (response: object) => void) =>
-      new ClientRequest(current(), url.slice(SERVER.length), options, respond),
+      url.startsWith(SERVER) ? new ClientRequest(current(), url.slice(SERVER.length), options, respond) : noRoute(),
   };
+}
+
+/** The image factory is out of reach. */
+function noRoute(): never {
+  throw Object.assign(new Error("no route"), { code: "ENETUNREACH" });
 }
 
 class ClientRequest extends EventEmitter {

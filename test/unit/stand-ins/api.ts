@@ -1,6 +1,7 @@
 // Just enough of an API server, on loopback, for a gate to read through the real client.
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
 import { KubeConfig } from "@kubernetes/client-node";
 import { onTestFinished } from "vitest";
 import { WebSocketServer } from "ws";
@@ -61,10 +62,16 @@ function matches(object, url, namespace) {
 export async function standIn(objects, { exec = undefined, cluster = {}, forbidden = [] } = {}) {
   const requests = [];
   const commands = [];
-  const server = createServer((request, response) => {
+  const server = createServer(async (request, response) => {
     const url = new URL(request.url, "http://127.0.0.1");
     requests.push(url);
     const send = (status, body) => response.writeHead(status).end(JSON.stringify(body));
+    if (url.pathname.endsWith("/selfsubjectaccessreviews")) {
+      const { resource, subresource } = (await json(request)).spec.resourceAttributes;
+      const isRefused =
+        resource === "*" ? forbidden.length > 0 : forbidden.includes([resource, subresource].filter(Boolean).join("/"));
+      return send(201, { status: { allowed: !isRefused } });
+    }
     const path = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?(?:\/([^/]+))?$/.exec(url.pathname);
     const [, core, group, namespace, plural] = path;
     if (forbidden.includes(plural)) return send(403, { message: `User "u" cannot list resource "${plural}"` });

@@ -120,15 +120,19 @@ export class World {
   view() {
     const answer = (value) => (value instanceof Error ? Promise.reject(value) : Promise.resolve(value));
     const machine = (name) => {
-      const { error, facts, services, status, quota, boot, launch } = this.machines[name];
+      const { error, facts, services, status, quota, boot, launch, config, saved, kubelet } = this.machines[name];
       const call = (value) => () => (this.asked.add(name), answer(error ?? value));
       const { members, alarms } = this.etcd;
       const etcd = { status: call(status), quota: call(quota), members: call(members), alarms: call(alarms) };
       const reads = { describe: call(facts), bootId: call(facts.bootId), services: call(services) };
-      return { ...reads, bootStatus: call(boot), etcd: { ...etcd, launch: call(launch) } };
+      const configs = { config: call(config), savedConfig: call(saved), kubeletLaunch: call(kubelet) };
+      return { ...reads, ...configs, bootStatus: call(boot), etcd: { ...etcd, launch: call(launch) } };
     };
     const kube = {
+      now: () => NOW,
       read: async () => ({ gitVersion: this.apiServer }),
+      // Every permission is granted, and there are no metrics.
+      transport: { send: async (path) => (path === "/metrics" ? "" : '{"status":{"allowed":true}}') },
       list: async ({ apiVersion, plural, schema }) =>
         (await answer(this.lists[`${apiVersion}/${plural}`]))?.map((item) => schema.parse(item)),
     };

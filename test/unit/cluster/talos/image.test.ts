@@ -19,7 +19,7 @@ test.each([
   ["ghcr.io/siderolabs/installer:v1.13.9", "ghcr.io", undefined, false, "v1.13.9"],
   ["someone/talos:latest", "docker.io", undefined, false, undefined],
 ])("%s", (reference, registry, schematic, secureBoot, version) => {
-  expect(parseInstallerImage(reference)).toEqual({ registry, schematic, secureBoot, version });
+  expect(parseInstallerImage(reference)).toMatchObject({ registry, schematic, secureBoot, version });
 });
 
 test.each([

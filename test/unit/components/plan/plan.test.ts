@@ -1,10 +1,12 @@
 // What the preview finds by itself, beside the gates.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { KubeConfig } from "@kubernetes/client-node";
 import { describe, expect, test } from "vitest";
-import { ApiError } from "../../../../cluster/util/errors";
+import { Transport } from "../../../../cluster/kube/transport";
 import { settings } from "../../../../components/config/schema";
 import { makePlan } from "../../../../components/plan/plan";
+import { judgeRepairPods } from "../../../../components/steps/migrate/plan";
 import { builtInGates } from "../../../../gates";
 import { OUR_CORDON } from "../../../../gates/kubernetes/cordon";
 import { LonghornWorld } from "../../gates/longhorn/world";
@@ -15,7 +17,7 @@ import { asIs, lineOf, NOW, SIX_NODES } from "../../stand-ins/world";
 const WORKERS = ["w-1", "w-2", "w-3"];
 const NO_GATES = Object.fromEntries(builtInGates.map(({ name }) => [name, { off: "not under test" }]));
 
-/** `admit` stands for the API server's admission, and refuses by throwing. */
+/** `admit` stands for the API server's admission, and gives its refusal. */
 async function preview(spoil, { config = {}, admit = asIs, history = [] } = {}) {
   const world = new LonghornWorld(SIX_NODES);
   const storageClass = { metadata: { name: "longhorn" }, provisioner: "driver.longhorn.io" };
@@ -29,7 +31,9 @@ async function preview(spoil, { config = {}, admit = asIs, history = [] } = {}) 
     ...reader.kube,
     now: () => NOW,
     get: async ({ plural }) => (plural === "namespaces" ? { metadata: { uid: "c" } } : undefined),
-    transport: { send: async (path, { body }) => (sent.push(path), admit(path, body)) },
+    transport: Object.assign(new Transport(new KubeConfig()), {
+      exchange: async (path, { body }) => (sent.push(path), admit(path, body) ?? { status: 201, body: "{}" }),
+    }),
   };
   const nothing = async () => undefined;
   const unread = { nextBoot: nothing, readFile: nothing, listFiles: nothing, config: nothing };
@@ -46,7 +50,7 @@ describe("the trial volume", () => {
     w.set(setting, "false");
     for (const node of WORKERS) place(w.of("nodes", node).spec).tags = ["ssd"];
   };
-  const refuse = (status, message) => () => Promise.reject(new ApiError(status, message));
+  const refuse = (status, message) => () => ({ status, body: JSON.stringify({ message }) });
 
   test("is tried only as a dry run", async () => {
     expect(await preview(asIs)).toEqual({
@@ -75,6 +79,11 @@ describe("the trial volume", () => {
     expect((await preview(asIs, { admit })).found).toEqual([expect.stringMatching(/^block .*pacelnie.*skipTrial/)]);
     const config = { stores: { iscsi: { skipTrial: "r" } } };
     expect(await preview(asIs, { admit, config })).toEqual({ sent: [], found: [] });
+  });
+
+  test("is no blocker for want of a dry run", async () => {
+    const admit = refuse(400, 'admission webhook "old.example" does not support dry run');
+    expect((await preview(asIs, { admit })).found).toEqual([expect.stringMatching(/^warn .*old.example/)]);
   });
 
   test("does not hold back an unfinished node, which the refusing webhook may have run on", async () => {
@@ -119,4 +128,15 @@ describe("the snapshot folder", () => {
     expect((await preview(asIs, upgrading(folder))).found).toEqual([]);
     expect(existsSync(join(folder, ".."))).toBe(false);
   });
+});
+
+test("a repair pod that the cluster would refuse blocks", async () => {
+  const exchange = async (_, { body }) => ({
+    status: body.spec.volumes.some(({ hostPath }) => hostPath) ? 403 : 201,
+    body: JSON.stringify({ message: 'violates PodSecurity "baseline:latest": hostPath volumes' }),
+  });
+  const view = { cluster: { kube: { transport: Object.assign(new Transport(new KubeConfig()), { exchange }) } } };
+  const judge = (report) => judgeRepairPods(view, { excused: [] }, settings.parse({}), [{ node: "w-1", ...report }]);
+  expect((await judge({ migration: {} })).map(lineOf)).toEqual([expect.stringMatching(/^block .*repairs.*hostPath/)]);
+  expect(await judge({})).toEqual([]);
 });

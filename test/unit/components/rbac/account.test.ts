@@ -32,7 +32,10 @@ describe("the footprint's permissions", () => {
   });
 
   it("cover every kind that the product names", async () => {
-    const config = { footprint: { membership: true }, fences: [{ namespace: "a", name: "b" }] };
+    const config = {
+      footprint: { membership: true, rehearsal: true, volsync: true, cnpg: true },
+      fences: [{ namespace: "a", name: "b" }],
+    };
     const granted = (await rights(config)).flatMap(({ resources }) => resources);
     const sources = ["cluster", "gates", "components"].flatMap((folder) =>
       readdirSync(folder, { recursive: true })
@@ -69,6 +72,10 @@ describe("the footprint's permissions", () => {
     ],
     [{ openbao: { initFile: "init.json" } }, ["get,create /pods/portforward openbao/*"]],
     [{ footprint: { cephToolbox: ["rook-ceph"] } }, ["get,create /pods/exec rook-ceph/*"]],
+    [{ footprint: { secrets: true } }, ["get /secrets */*"]],
+    [{ footprint: { linstor: "piraeus" } }, ["get,create /pods/exec piraeus/*"]],
+    [{ footprint: { volsync: true } }, ["list,watch volsync.backube/replicationsources,replicationdestinations */*"]],
+    [{ footprint: { cnpg: true } }, ["list,watch postgresql.cnpg.io/backups */*"]],
     [{ footprint: { kured: "kube-system/kured" } }, ["patch apps/daemonsets kube-system/kured"]],
     [
       { fences: [{ kind: "StatefulSet", namespace: "db", name: "pg" }] },

@@ -167,7 +167,7 @@ test("a dry run that the account may not make is left to the access gate, or blo
   const longhorn = { metadata: { name: "longhorn" }, provisioner: "other.example.com", parameters: {} };
   const kube = {
     list: async () => [longhorn],
-    transport: { send: () => Promise.reject(new Forbidden("may not create")) },
+    transport: { exchange: () => Promise.reject(new Forbidden("may not create")) },
   };
   const judge = (gates) => {
     const settings = parseConfig({ gates, stores: { iscsi: { storageClass: "longhorn" } } });

@@ -38,7 +38,7 @@ table("drain", [
   ["the same in a roll", held, { of: "w-1" }, /^wait w-1: .* finalizer/],
   ["the same on an unfinished node", held, { ...survey, excused: ["w-1"] }, /^warn w-1: .* finalizer/],
   ["the same on another node", held, { of: ["w-2"] }],
-  ["a finalizer that has only just had its turn", deleted(10, ["example.com/hold"]), survey],
+  ["a finalizer that has only just had its turn", deleted(10, ["example.com/hold"]), survey, /^warn w-1: .* finalizer example.com\/hold, and the drain will wait/],
   ["a finalizer on a pod that nobody has deleted", (w) => (web({})(w).metadata.finalizers = ["example.com/hold"]), survey],
   ["a slow pod with no finalizer", deleted(600, undefined), survey],
 ]);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { pods } from "../../../../cluster/kube/kinds";
 import { drainTiers } from "../../../../components/steps/drain/evict";
-import { countWorkloads, judgeWorkloads } from "../../../../gates/drain/workloads";
+import { countWorkloads, judgeWorkloads, mayLieWithNode } from "../../../../gates/drain/workloads";
 import { ago, NOW } from "../../stand-ins/world";
 
 function pod(
@@ -72,4 +72,50 @@ test("a control-plane node's static pods are waited for, and a one-off task's ar
     judgeWorkloads({ pods: [], wanted: new Map() }, before, ignore).map(({ verdict }) => verdict);
   expect(verdicts([])).toEqual(["wait", "warn"]);
   expect(verdicts(["kube-system/cp-1"])).toEqual(["warn"]);
+});
+
+test.each([
+  ["a sidecar's name", { containers: [{ name: "csi-attacher", image: "a" }] }, true],
+  ["a sidecar's image", { containers: [{ name: "a", image: "registry.k8s.io/sig-storage/csi-provisioner:v5" }] }, true],
+  ["Ceph's image", { containers: [{ name: "a", image: "quay.io/cephcsi/cephcsi:v3" }] }, true],
+  ["an iSCSI tool", { containers: [{ name: "iscsi", image: "open-iscsi" }] }, false],
+  [
+    "a user of a volume",
+    {
+      containers: [{ name: "csi-test", image: "a" }],
+      volumes: [{ name: "v", persistentVolumeClaim: { claimName: "v" } }],
+    },
+    false,
+  ],
+])("a pod with %s is told from a workload, or is one", (_, spec, isDriver) => {
+  const candidate = pods.schema.parse({ ...pod("candidate"), spec });
+  const { workloads, drivers } = drainTiers([candidate, pod("critical", { priority: 2e9 })]);
+  expect([drivers.includes(candidate), workloads.flat().includes(candidate)]).toEqual([isDriver, !isDriver]);
+});
+
+describe("a workload that has not come back", () => {
+  const before = [{ workload: "Deployment shop/web", ready: 1 }];
+  const broken = (node, status) => pods.schema.parse({ ...pod("a"), spec: { nodeName: node }, status });
+  const waiting = (reason) => ({ containerStatuses: [{ state: { waiting: { reason, message: "why" } } }] });
+  const unschedulable = {
+    conditions: [{ type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/3" }],
+  };
+  const exited = { containerStatuses: [{ state: { terminated: { exitCode: 2, message: "secret" } } }] };
+
+  test.each([
+    [[broken("w-1", waiting("CrashLoopBackOff"))], undefined, "a (CrashLoopBackOff: why)", true],
+    [[broken("w-1", exited)], undefined, "a (exit code 2)", true],
+    [[broken(undefined, unschedulable)], undefined, "a (Unschedulable: 0/3)", true],
+    [[broken("w-2", waiting("CrashLoopBackOff"))], undefined, "a (CrashLoopBackOff: why)", false],
+    [[broken("w-1", waiting("CreateContainerConfigError"))], undefined, "a (CreateContainerConfigError: why)", false],
+    [[], "failed calling webhook", "failed calling webhook", false],
+    [[], undefined, "the missing pods have not been made", false],
+  ])("is explained, and laid to the node only where that may be: %#", (now, refusal, why, mayBeTheNode) => {
+    const { workload } = before[0];
+    const facts = { pods: now, wanted: new Map([[workload, 1]]), refusals: new Map([[workload, refusal]]) };
+    expect(judgeWorkloads(facts, before)).toEqual([
+      { verdict: "wait", found: `${workload} has 0 ready, and had 1: ${why}` },
+    ]);
+    expect(mayLieWithNode(facts, before, "w-1", [])).toBe(mayBeTheNode);
+  });
 });

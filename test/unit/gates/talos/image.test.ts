@@ -11,6 +11,9 @@ const to = (image, extensions?, rest = {}) => ({
   ...rest,
 });
 const losing = (...allowLosing) => ({ options: { allowLosing } });
+const plain = runs({ schematic: undefined, extensions: [], platform: "metal" });
+const declares = (image) => (w) => (w.machines["w-1"].config = `machine: { install: { image: "${image}" } }`);
+const to14 = (image) => ({ of: ["w-1"], target: { version: "v1.14.0", image } });
 const secure = runs({ secureBoot: true });
 
 // prettier-ignore
@@ -39,6 +42,12 @@ table("image", [
   ["Secure Boot gained", asIs, to(imageOf(SCHEMATIC, "-secureboot")), /^block w-1: w-1 does not use Secure Boot/],
   ["the same, allowed", asIs, to(imageOf(SCHEMATIC, "-secureboot"), undefined, { options: { allowGaining: ["secureboot"] } })],
   ["no image", (w) => (w.member("w-1").listed.problem = "Set talosImageURL."), to(undefined), /^block w-1: no installer image .* Set talosImageURL/],
+  ["the stock installer of 1.14", plain, to14(STOCK.replace("13.9", "14.0")), /^block w-1: ghcr.io\/siderolabs\/installer has no v1.14.0, since .* Use factory.talos.dev\/metal-installer\/376567\w+:v1.14.0, with paceline:images/],
+  ["the same with no inventory", plain, to14(undefined), /^block w-1: no installer image is known for w-1: .* only the image factory .* Use factory.talos.dev\/metal-installer\/376567/],
+  ["an installer whose next tag cannot be told", (w) => (plain(w), declares("registry.invalid/mine:latest")(w)), to(undefined), /^block w-1: .* names the installer registry.invalid\/mine:latest.*paceline:images/],
+  ["the stock installer after one's own", (w) => (plain(w), declares(OWN)(w)), to(STOCK), /^warn w-1: .* installer from registry.invalid\/mine, and the new one is from ghcr.io/],
+  ["the public factory after a private one", declares(`registry.invalid/installer/${SCHEMATIC}:v1.13.7`), to(imageOf(SCHEMATIC)), /^warn w-1: .* installer from registry.invalid/],
+  ["a tag after a digest", declares(`${imageOf(SCHEMATIC)}@sha256:${OTHER}`), to(imageOf(SCHEMATIC)), /^warn w-1: .* pins the installer/],
   ["a rollback that loses what the upgrade added", asIs, to(STOCK, undefined, { operation: "rollback" }), /^warn w-1: .* lacks iscsi-tools$/],
   ["a rollback with only a version recorded", asIs, to(undefined, undefined, { operation: "rollback" })],
   ["a reboot", asIs, to(undefined, undefined, { operation: "reboot" })],

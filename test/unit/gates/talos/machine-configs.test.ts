@@ -52,6 +52,16 @@ describe("machine configs", () => {
     expect(await ask({ files: [diskless], mode: "cloud" })).toEqual([]);
   });
 
+  it("validates the config that a node runs, when asked to", async () => {
+    const good = readFileSync(join(generated, "worker.yaml"), "utf8");
+    const configs = { "w-1": good, "w-2": good.replace("token:", "tokn:") };
+    const { ask } = await standIn([], { cluster: { machine: (name) => ({ config: async () => configs[name] }) } });
+    const subjects = Object.keys(configs).map((name) => ({ name, target: { version } }));
+    expect(await ask(machineConfigsGate, { survey: true, subjects }, { talosctl, active: true })).toMatchObject([
+      { verdict: "block", node: "w-2" },
+    ]);
+  });
+
   it("reads the settings that gates need from what talosctl generates", () => {
     const kubelet = { shutdownGracePeriod: "90s" };
     const etcd = { cluster: { etcd: { extraArgs: { "listen-metrics-urls": "http://127.0.0.1:2381" } } } };
@@ -60,7 +70,16 @@ describe("machine configs", () => {
       : { machine: { kubelet: { extraConfig: kubelet } } };
     const patches = [etcd, patch].map((each) => `--patch=${JSON.stringify(each)}`);
     const config = execFileSync(talosctl, ["machineconfig", "patch", join(generated, "controlplane.yaml"), ...patches]);
-    expect(machineSettings(config.toString())).toEqual({ kubelet, etcdMetricsUrls: ["http://127.0.0.1:2381"] });
+    expect(machineSettings(config.toString())).toEqual({
+      kubelet,
+      etcdMetricsUrls: ["http://127.0.0.1:2381"],
+      installer: expect.stringContaining("installer"),
+      installerKernelArgs: [],
+      kernelModules: [],
+      mirrored: [],
+      usesIpvs: false,
+      isolatesWorkloads: semver.gte(version, "1.14.0-0"),
+    });
   });
 
   it("does not take the word of another version's talosctl", async () => {
