@@ -45,6 +45,8 @@ test.each([
   ["the only replica", [on("w-1"), tieBreaker], preview, /^block w-1: .* no up-to-date replica/],
   ["the same, declared", [on("w-1")], declared, /^warn w-1/],
   ["the same, declared, and about to be wiped", [on("w-1")], { ...declared, operation: "rebuild" }, /^block w-1/],
+  ["the only good replica, declared, and about to be wiped", [on("w-1"), on("w-2", "Outdated")], { ...declared, ...preview, operation: "rebuild" }, /^block w-1/, /^warn w-2/],
+  ["the other replica with no volumes to report", [on("w-1"), on("w-2", "", { volumes: [] })], preview, /^block w-1/, /^block w-2: .* is Unknown/],
   ["the other replica parked", [on("w-1"), on("w-2")], { parked: ["w-2"] }, /^block w-1/],
   ["the tie-breaker parked", [on("w-1"), on("w-2"), tieBreaker], { parked: ["w-3"] }, /^block w-1: .* lose its quorum/],
   ["a volume without DRBD", [on("w-1", "Created", { layer_object: { type: "STORAGE" } })], preview],

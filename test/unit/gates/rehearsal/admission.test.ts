@@ -38,6 +38,7 @@ describe("a pod's replacement", () => table([
   ["under a quota that has been lowered", creating(quota("requested: count/pods=1, used: count/pods=3, limited: count/pods=2")), {}, /^block w-1: .*exceeded quota/],
   ["that would ask for more than the first gives back", creating(quota("requested: limits.cpu=1, used: limits.cpu=1, limited: limits.cpu=1500m"), requesting("1")), {}, /^block/],
   ["under a quota that now wants limits", creating(refusal(403, 'pods "web-x" is forbidden: failed quota: room: must specify limits.cpu')), {}, /^block/],
+  ["under a quota whose figures cannot be read", creating(quota("no room")), {}, /^block w-1: .*exceeded quota/],
   ["when the API server is failing", creating(refusal(503, "unavailable")), {}, /^block -: could not read/],
   ["of a pod that is broken already", creating(POD_SECURITY, { ready: false }), {}, /^warn w-1/],
   ["of a Job", creating(DOWN, { owner: "Job" }), {}, /^warn w-1/],

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ago } from "../../stand-ins/world";
-import { Stage } from "./rig";
+import { refusal, Stage } from "./rig";
 import { table } from "./table";
 
 const SECRET = "/api/v1/namespaces/app/secrets/login";
@@ -51,4 +51,15 @@ test("a Secret is asked for once, as a table with no object in it", async () => 
   expect(stage.sent(/secrets/)).toEqual([
     { path: `${SECRET}?includeObject=None`, headers: { Accept: "application/json;as=Table;g=meta.k8s.io;v=v1" } },
   ]);
+});
+
+test.each([
+  ["Secret", login, SECRET],
+  ["ConfigMap", level, CONFIG],
+])("a %s that cannot be read is no pass", async (_kind, spec, path) => {
+  const stage = new Stage();
+  web(spec)(stage);
+  const answer = stage.answer.bind(stage);
+  stage.answer = (asked, call) => (asked.startsWith(path) ? refusal(503, "unavailable") : answer(asked, call));
+  expect((await stage.judge()).findings).toEqual([expect.stringMatching(/^block -: could not read/)]);
 });
