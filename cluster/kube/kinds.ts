@@ -10,6 +10,8 @@ export interface Kind<Item extends KubeObject = KubeObject> {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** The kind to which `withFields` added. */
+  base?: Kind;
 }
 
 export type ItemOf<K> = K extends Kind<infer Item> ? Item : never;
@@ -86,7 +88,7 @@ export function withFields<Item extends KubeObject, Shape extends z.ZodRawShape>
   base: Kind<Item>,
   shape: Shape,
 ): Kind<z.infer<z.ZodObject<Shape>> & Item> {
-  const declared = { ...base, schema: z.intersection(base.schema, z.object(shape)) };
+  const declared = { ...base, base, schema: z.intersection(base.schema, z.object(shape)) };
   declaredKinds.push(declared);
   return declared;
 }

@@ -1,9 +1,11 @@
-// Admission webhooks, and which requests reach them.
+// Admission webhooks and policies, and which requests reach them.
 import { z } from "zod";
 import { kind, labelSelector } from "./kinds";
 import { selects } from "./selectors";
 
 const words = z.array(z.string()).default([]);
+
+const rules = z.array(z.object({ apiGroups: words, operations: words, resources: words })).default([]);
 
 const webhook = z.object({
   name: z.string(),
@@ -11,7 +13,7 @@ const webhook = z.object({
   clientConfig: z.object({
     service: z.object({ namespace: z.string(), name: z.string(), path: z.string().optional() }).optional(),
   }),
-  rules: z.array(z.object({ apiGroups: words, operations: words, resources: words })).default([]),
+  rules,
   namespaceSelector: labelSelector.prefault({}),
   objectSelector: labelSelector.prefault({}),
   matchConditions: z.array(z.object({})).default([]),
@@ -22,12 +24,23 @@ const GROUP = "admissionregistration.k8s.io/v1";
 const shape = { webhooks: z.array(webhook).default([]) };
 export const validatingWebhooks = kind(GROUP, "validatingwebhookconfigurations", shape);
 export const mutatingWebhooks = kind(GROUP, "mutatingwebhookconfigurations", shape);
+export const admissionPolicies = kind(GROUP, "validatingadmissionpolicies", {
+  spec: z.object({
+    matchConstraints: z
+      .object({ resourceRules: rules, namespaceSelector: labelSelector.prefault({}) })
+      .prefault({})
+      .transform(({ resourceRules, namespaceSelector }) => ({ rules: resourceRules, namespaceSelector })),
+  }),
+});
+
+/** The requests that a webhook or a policy is asked about. */
+export type Match = Pick<Webhook, "rules" | "namespaceSelector">;
 
 const PATTERNS = { pods: ["pods", "pods/*", "*", "*/*"], evictions: ["pods/eviction", "pods/*", "*/eviction", "*/*"] };
 
 /** Whether it is asked about the creation of these, in a namespace with these labels. */
 export function hears(
-  { rules, namespaceSelector }: Webhook,
+  { rules, namespaceSelector }: Match,
   what: keyof typeof PATTERNS,
   namespaceLabels: Record<string, string>,
 ): boolean {

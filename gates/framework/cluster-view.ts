@@ -19,6 +19,7 @@ export interface ClusterReader extends Pick<Cluster, "machines" | "inventory" | 
 /** The cluster at one moment. However many gates ask for a thing, it is read once. */
 export class ClusterView {
   private readonly seen = new Map<unknown, Promise<unknown>>();
+  private readonly details = new Map<Kind | undefined, Kind>();
   /** How far each piece of work that a gate waits for had got in this view. */
   readonly progress = new Map<string, number>();
 
@@ -35,7 +36,13 @@ export class ClusterView {
 
   /** Undefined when the cluster does not serve this kind. */
   listIfServed<Item extends KubeObject>(kind: Kind<Item>): Promise<Item[] | undefined> {
-    return this.once(kind, () => this.source.list(kind));
+    const detailed = this.details.get(kind) as Kind<Item> | undefined;
+    return this.once(kind, () => (detailed ? this.listIfServed(detailed) : this.source.list(kind)));
+  }
+
+  /** From now on each of these is listed in place of its base. */
+  prefer(details: Kind[]): void {
+    for (const kind of details) this.details.set(kind.base, kind);
   }
 
   async list<Item extends KubeObject>(kind: Kind<Item>): Promise<Item[]> {

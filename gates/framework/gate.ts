@@ -87,6 +87,8 @@ export interface Gate<Facts = unknown, Options = unknown> {
   patience?(options: Options): number;
   /** The kinds that it lists in any config. An API server refuses even a kind that it does not serve. */
   reads?: Kind[];
+  /** Those that it lists with more fields. A survey serves the other gates from these, to fetch each list once. */
+  details?: Kind[];
   /** The other permissions that it needs. */
   permissions?(context: PermissionContext, options: Options): Rule[] | Promise<Rule[]>;
   /** Only reads. Undefined means that the cluster does not run what this gate is about. An error is never a pass. */

@@ -22,6 +22,7 @@ export interface GateChoice {
 /** Asks every gate of the context's phase. A gate about something that the cluster does not run gives no result. */
 export async function askGates(choice: GateChoice, view: ClusterView, context: GateContext): Promise<GateResult[]> {
   const asked = choice.gates.filter((gate) => gate.phases.includes(context.phase) && !choice.settings[gate.name]?.off);
+  if (context.survey) view.prefer(asked.flatMap(({ details = [] }) => details));
   const results = await Promise.all(
     asked.map(async (gate) => {
       const { findings, notes } = await ask(gate, choice, view, context);

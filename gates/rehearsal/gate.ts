@@ -1,5 +1,6 @@
 // Asks the cluster what a drain would do: whether each pod can be evicted, made again and placed.
 import { controllerOf, nodes, pdbs, persistentVolumes, pods, pvcs, statefulSets } from "../../cluster/kube/kinds";
+import { podsInDetail, statefulSetsInDetail, volumesInDetail } from "../../cluster/kube/pod-specs";
 import { groupBy } from "../../cluster/util/collections";
 import { listSome } from "../../cluster/util/text";
 import { isSteady } from "../drain/workloads";
@@ -32,6 +33,7 @@ export const rehearsalGate: Gate<Rehearsal> = {
   name: "drainRehearsal",
   phases: ["pre"],
   reads: [nodes, pods, pdbs, pvcs, persistentVolumes, statefulSets],
+  details: [podsInDetail, volumesInDetail, statefulSetsInDetail],
   permissions: ({ optIn }) => [...when(optIn?.rehearsal, ...REHEARSAL_RULES), ...when(optIn?.secrets, ...SECRET_RULES)],
 
   async read(view, context) {

@@ -6,6 +6,7 @@ export const REHEARSAL_RULES = [
   rule("get create", "", "pods"),
   rule("get", "", "configmaps services"),
   rule("list", "apps", "replicasets"),
+  rule("list", "admissionregistration.k8s.io", "validatingadmissionpolicies"),
   ...ADMISSION_RULES,
 ];
 

@@ -6,7 +6,7 @@ import { nameOf, type PodDisruptionBudget, pods } from "../../cluster/kube/kinds
 import { wholePod } from "../../cluster/kube/lookups";
 import { type DetailedPod, type PodSpec, podSpec } from "../../cluster/kube/pod-specs";
 import { asServiceAccount, isAllowed } from "../../cluster/kube/reviews";
-import { hears, type Webhook } from "../../cluster/kube/webhooks";
+import { hears, type Match, type Webhook } from "../../cluster/kube/webhooks";
 import { AccessDenied, ApiError } from "../../cluster/util/errors";
 import type { Admission } from "../drain/movers";
 import type { ClusterView } from "../framework/cluster-view";
@@ -40,6 +40,7 @@ export class Questions {
     private readonly view: ClusterView,
     private readonly controllers: Controllers,
     private readonly admission: Admission,
+    private readonly policies: Match[],
   ) {}
 
   async eviction(pod: DetailedPod, budgets: PodDisruptionBudget[]): Promise<Refusal | undefined> {
@@ -51,7 +52,9 @@ export class Questions {
       const message = `admission webhook "${unsafe.name}" would act on a dry run`;
       return { cause: "no dry runs", status: 0, message, webhook: unsafe.name };
     }
-    const question = `eviction ${templateOf(pod)} ${budgets.map(nameOf).join()}`;
+    // Each eviction makes the server list its namespace's budgets. With no admission, only those tell pods apart.
+    const isHeard = [...this.admission.webhooks, ...this.policies].some((each) => hears(each, "evictions", labels));
+    const question = `eviction ${isHeard ? templateOf(pod) : pod.metadata.namespace} ${budgets.map(nameOf).join()}`;
     const { refusal } = await this.ask(question, () => rehearseEviction(this.view.cluster.kube, pod));
     // The pod has gone since it was listed.
     return refusal?.status === 404 && !refusal.webhook ? undefined : refusal;

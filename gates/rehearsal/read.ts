@@ -16,6 +16,7 @@ import {
   statefulSetsInDetail,
   volumesInDetail,
 } from "../../cluster/kube/pod-specs";
+import { admissionPolicies } from "../../cluster/kube/webhooks";
 import { groupBy } from "../../cluster/util/collections";
 import { isEvictable, isInstanceManager, podsByPdb } from "../drain/evictable";
 import { type Admission, readAdmission, UNSEEN } from "../drain/movers";
@@ -59,13 +60,14 @@ export interface Facts {
 
 export async function readRehearsal(view: ClusterView, context: GateContext): Promise<Facts> {
   const [mayRehearse, maySeeSecrets] = await Promise.all([mayUse(view, REHEARSAL_RULES), mayUse(view, SECRET_RULES)]);
-  const [nodes, pods, volumes, claims, allBudgets, admission, sets, statefulSets] = await Promise.all([
+  const [nodes, pods, volumes, claims, allBudgets, admission, policies = [], sets, statefulSets] = await Promise.all([
     view.list(nodesInDetail),
     view.list(podsInDetail),
     view.list(volumesInDetail),
     view.list(pvcs),
     view.list(pdbs),
     mayRehearse ? readAdmission(view) : UNSEEN,
+    mayRehearse ? view.listIfServed(admissionPolicies) : [],
     mayRehearse ? view.list(replicaSets) : [],
     mayRehearse ? view.list(statefulSetsInDetail) : [],
   ]);
@@ -76,7 +78,13 @@ export async function readRehearsal(view: ClusterView, context: GateContext): Pr
   const pairs = [...podsByBudget].flatMap(([budget, covered]) => covered.map((pod) => ({ budget, pod })));
   const pairsByPod = groupBy(pairs, ({ pod }) => nameOf(pod));
   const claimsByName = new Map(claims.map((claim) => [nameOf(claim), claim]));
-  const questions = new Questions(view, { replicaSets: byName(sets), statefulSets: byName(statefulSets) }, admission);
+  const controllers = { replicaSets: byName(sets), statefulSets: byName(statefulSets) };
+  const questions = new Questions(
+    view,
+    controllers,
+    admission,
+    policies.map(({ spec }) => spec.matchConstraints),
+  );
   const lacking = new Set<Facts["lacking"][number]>();
 
   async function examine(pod: DetailedPod, by: Stopped["by"]): Promise<Stopped> {

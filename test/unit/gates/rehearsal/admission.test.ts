@@ -1,5 +1,8 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { drainGate } from "../../../../gates/drain/gate";
+import { askGates } from "../../../../gates/framework/verdicts";
+import { rehearsalGate } from "../../../../gates/rehearsal/gate";
+import { contextOf } from "../../stand-ins/api";
 import { ago } from "../../stand-ins/world";
 import { denial, refusal, requesting, Stage } from "./rig";
 import { table } from "./table";
@@ -18,6 +21,11 @@ const inRoll = { survey: false };
 
 const creating = (answer, options?) => (s) => (s.workload("web", ["w-1"], options), (s.onCreation = () => answer));
 const evicting = (answer) => (s) => (s.workload("web", ["w-1"]), (s.onEviction = () => answer));
+const keepingSecond = (install) => (s) => {
+  for (const name of ["api", "web"]) s.workload(name, ["w-1"]);
+  s.onEviction = ({ metadata }) => (metadata.name === "web-0" ? refusal(422, "this one stays") : undefined);
+  install(s);
+};
 const closed = (spoil) => (s) => (spoil(s), s.budget("web", { app: "web" }, { minAvailable: 1 }));
 
 // prettier-ignore
@@ -62,6 +70,8 @@ describe("an eviction", () => table([
   ["the same, waited for", evicting(denial(403, "never")), { config: { waitForEviction: ["app/web"] } }, /^warn w-1: .* keep asking/],
   ["the same, where a declared budget has it deleted", closed(evicting(denial(403, "never"))), { config: { outages: { budgets: ["app/web"] } } }],
   ["that a policy refuses", evicting(refusal(422, "ValidatingAdmissionPolicy 'keep' denied request")), {}, /^block w-1: .*'keep'/],
+  ["that a policy refuses for one workload of two", keepingSecond((s) => s.admissionPolicy("keep", ["pods/eviction"])), {}, /^block w-1: app\/web cannot be evicted/],
+  ["that a webhook refuses for one workload of two", keepingSecond((s) => s.webhook("keep.example", ["*/*"])), {}, /^block w-1: app\/web cannot be evicted/],
   ["that a webhook puts off", evicting(denial(429, "not yet")), {}, /^warn w-1: app\/web is held for now/],
   ["that Strimzi takes over", evicting(STRIMZI), {}, /^warn w-1: app\/web is moved by its operator/],
   ["that a webhook takes over behind a closed budget", closed(evicting(denial(400, "queued"))), {}, /^warn w-1: app\/web is moved by its operator/],
@@ -133,6 +143,16 @@ describe("the dry runs", () => {
     expect(stage.sent(/eviction/)[0].body.deleteOptions).toEqual({ dryRun: ["All"] });
   });
 
+  test("include one eviction for each budget of a namespace where no admission hears of them", async () => {
+    const stage = new Stage();
+    for (const name of ["api", "db", "web"]) stage.workload(name, ["w-1"]);
+    stage.budget("web", { app: "web" }, { minAvailable: 0 });
+    stage.webhook("pods.example", ["pods"]);
+    stage.admissionPolicy("pods", ["pods"]);
+    await stage.judge();
+    expect(stage.sent(/eviction/).map(({ body }) => body.metadata.name)).toEqual(["api-0", "web-0"]);
+  });
+
   test.each([
     ["rollout.example", { clientConfig: { service: { namespace: "m", name: "r", path: "/admission/pod-eviction" } } }],
     ["eviction-guard.example", {}],
@@ -190,4 +210,13 @@ test("a closed budget blocks, with no refused call, where the webhooks may not b
   const stage = Object.assign(new Stage(), { allows: () => false });
   hooked("mover.example", ["pods/eviction"])(stage);
   expect((await stage.judge(drainGate)).findings).toEqual([expect.stringMatching(/^block w-1: .*waitForEviction/)]);
+});
+
+test("a survey lists the pods once for the rehearsal and the other gates", async () => {
+  const stage = new Stage();
+  stage.workload("web", ["w-1"]);
+  const view = stage.view();
+  const list = vi.spyOn(view.cluster.kube, "list");
+  await askGates({ gates: [drainGate, rehearsalGate], settings: {} }, view, contextOf({ survey: true }));
+  expect(list.mock.calls.filter(([{ plural }]) => plural === "pods")).toHaveLength(1);
 });

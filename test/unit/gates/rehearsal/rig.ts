@@ -73,6 +73,12 @@ export class Stage extends World {
     this.add("admissionregistration.k8s.io/v1/validatingwebhookconfigurations", { metadata: { name }, webhooks });
   }
 
+  admissionPolicy(name, resources) {
+    const resourceRules = [{ apiGroups: [""], operations: ["CREATE"], resources }];
+    const spec = { matchConstraints: { resourceRules } };
+    this.add("admissionregistration.k8s.io/v1/validatingadmissionpolicies", { metadata: { name }, spec });
+  }
+
   sent(pattern) {
     return this.calls.filter(({ path }) => pattern.test(path));
   }
