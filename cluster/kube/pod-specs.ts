@@ -139,6 +139,7 @@ export type ReplicaSet = ItemOf<typeof replicaSets>;
 
 export const statefulSetsInDetail = withFields(statefulSets, {
   spec: z.object({
+    podManagementPolicy: z.string().default("OrderedReady"),
     serviceName: z.string().optional(),
     template: podTemplate.prefault({}),
     volumeClaimTemplates: list(z.object({ metadata: z.object({ name: z.string() }) })),

@@ -28,8 +28,19 @@ function documentsOf(config: string): Map<string, unknown> {
   );
 }
 
+/** talosctl writes null or an empty value for keys that the file left out. */
+function withoutBlanks(value: unknown): unknown {
+  if (Array.isArray(value)) return value.length > 0 ? value.map(withoutBlanks) : undefined;
+  const fields = map.safeParse(value).data;
+  if (!fields) return value === null || value === "" ? undefined : value;
+  const kept = Object.entries(fields)
+    .map(([key, field]) => [key, withoutBlanks(field)] as const)
+    .filter(([, field]) => field !== undefined);
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}
+
 function differences(path: string[], was: unknown, is: unknown, depth: number): string[] {
-  if (isDeepStrictEqual(was, is)) return [];
+  if (isDeepStrictEqual(withoutBlanks(was), withoutBlanks(is))) return [];
   const [before, after] = [map.safeParse(was).data, map.safeParse(is).data];
   if (depth === 0 || !before || !after) return [path.join(".")];
   return Object.keys({ ...before, ...after }).flatMap((key) =>

@@ -90,11 +90,13 @@ function judgeLoss(volume: Volume, going: LinstorResource, context: GateContext)
       return [{ verdict: "block", node, found, fix: "Add a replica, or delete the volume." }];
     const isSyncing = copies.some((copy) => SYNCING.test(flawOf(copy) ?? ""));
     const verdict = isSyncing ? "wait" : copies.length > 0 ? blockOrWait(context) : "block";
-    const isAccepted = isDeclared && !traitsOf(context).destroysData;
-    return [{ verdict: isAccepted ? "warn" : verdict, node, found, fix: `Add a replica, or ${accept}` }];
+    if (isDeclared && !traitsOf(context).destroysData)
+      return [{ verdict: "warn", node, found: `${found}, as declared` }];
+    return [{ verdict, node, found, fix: `Add a replica, or ${accept}` }];
   }
   // LINSTOR turns DRBD's quorum on from three members, a tie-breaker included.
   if (members.length < 3 || others.length * 2 > members.length) return [];
   const found = `${title} would lose its quorum without ${node}, since another of its nodes is parked`;
-  return [{ verdict: isDeclared ? "warn" : "block", node, found, fix: `Move that replica, or ${accept}` }];
+  if (isDeclared) return [{ verdict: "warn", node, found: `${found}, as declared` }];
+  return [{ verdict: "block", node, found, fix: `Move that replica, or ${accept}` }];
 }

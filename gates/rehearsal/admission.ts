@@ -37,12 +37,17 @@ export function judgeEviction(stopped: Stopped, policy: Policy): Problem[] {
   return [{ pod, severity: "block", text: `cannot be evicted: ${message}`, fix }];
 }
 
-export function judgeCreation({ pod, creation }: Stopped): Problem[] {
+export function judgeCreation({ pod, creation, by }: Stopped): Problem[] {
   if (!creation?.refusal) return [];
   const { cause, message } = creation.refusal;
   if (cause === "no dry runs" || cause === "too early")
     return [{ pod, severity: "warn", text: `has had no dry run of its replacement: ${message}` }];
   if (cause === "quota" && !outlastsFirstPod(message, pod.spec)) return [];
+  // Its containers only restart, unless the kubelet has ended the pod in a graceful shutdown.
+  if (by === "reboot")
+    return [
+      { pod, severity: "warn", text: `might not be made again if the shutdown ends its pod: ${message}`, isLoss: true },
+    ];
   const text = `could not be made again: ${message}`;
   if (cause === "webhook down") return [{ pod, severity: "hold", text, fix: RESTORE_WEBHOOK, isLoss: true }];
   // A copy has been through admission once already, and does not come from its operator's account.
@@ -55,7 +60,15 @@ export function judgeCreation({ pod, creation }: Stopped): Problem[] {
         isLoss: true,
       },
     ];
-  return [{ pod, severity: "block", text, fix: "Correct the workload, or what refuses it.", isLoss: true }];
+  return [
+    {
+      pod,
+      severity: "block",
+      text,
+      fix: "Restore what it lacks, or correct the workload or the rule that refuses it.",
+      isLoss: true,
+    },
+  ];
 }
 
 export function judgeReferences({ pod, missing, creation, by }: Stopped): Problem[] {
@@ -67,6 +80,17 @@ export function judgeReferences({ pod, missing, creation, by }: Stopped): Proble
     text: `could not start again: ${what}`,
     fix: "Restore it, or take the reference out of the workload.",
     isLoss: true,
+  }));
+}
+
+export function judgeDeletedClaims({ pod, deletedClaims }: Stopped): Problem[] {
+  return deletedClaims.map((claim) => ({
+    pod,
+    severity: "hold",
+    text: `could not start again: PVC ${claim} has been deleted, and goes with its data once the pod stops`,
+    fix: "To keep the data, copy it or set its volume's reclaim policy to Retain. Then remove the pod yourself.",
+    isLoss: true,
+    losesData: true,
   }));
 }
 

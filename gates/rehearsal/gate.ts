@@ -11,6 +11,7 @@ import { traitsOf } from "../framework/operations";
 import { lacksOptIn } from "../framework/opt-in";
 import { when } from "../framework/permissions";
 import { subjectNames, takesDown } from "../framework/targets";
+import { judgeClosingBudgets } from "./closing-budgets";
 import { ENDS, type Effect, nameOfWorkload, type Outlook, outlookOf } from "./outlook";
 import { REHEARSAL_RULES, SECRET_RULES } from "./permissions";
 import type { Problem } from "./problem";
@@ -26,6 +27,8 @@ const UNCHECKED = {
 
 interface Rehearsal {
   outlooks: Map<string, Outlook>;
+  /** By node. */
+  closing: Map<string, Problem[]>;
   lacking: Facts["lacking"];
 }
 
@@ -42,10 +45,8 @@ export const rehearsalGate: Gate<Rehearsal> = {
     const names = [...subjectNames(context)];
     const rehearse = async (from: ClusterView): Promise<Rehearsal> => {
       const facts = await readRehearsal(from, context);
-      return {
-        outlooks: new Map(names.map((name) => [name, outlookOf(facts, name, context)])),
-        lacking: facts.lacking,
-      };
+      const outlooks = new Map(names.map((name) => [name, outlookOf(facts, name, context)]));
+      return { outlooks, closing: judgeClosingBudgets(facts, outlooks, context), lacking: facts.lacking };
     };
     if (context.survey) return rehearse(view);
     // On lists of its own, which the roll then need not keep watching.
@@ -53,10 +54,12 @@ export const rehearsalGate: Gate<Rehearsal> = {
     return recently(view.cluster.kube, request, () => rehearse(new ClusterView(view.cluster)));
   },
 
-  judge({ outlooks, lacking }, context) {
+  judge({ outlooks, closing, lacking }, context) {
     return [
       ...lacking.map((key) => lacksOptIn(key, UNCHECKED[key])),
-      ...[...outlooks].flatMap(([node, { problems }]) => findingsOf(node, problems, context)),
+      ...[...outlooks].flatMap(([node, { problems }]) =>
+        findingsOf(node, [...problems, ...(closing.get(node) ?? [])], context),
+      ),
     ];
   },
 
@@ -70,16 +73,18 @@ export const rehearsalGate: Gate<Rehearsal> = {
 function findingsOf(node: string, problems: Problem[], context: GateContext): Finding[] {
   const judged = problems.map((problem) => ({ ...problem, verdict: verdictOn(problem, context) }));
   return [...groupBy(judged, ({ verdict, text }) => `${verdict} ${text}`).values()].map((same) => {
-    const { verdict, text, fix, isLoss } = same[0]!;
+    const { verdict, text, fix, isLoss, losesData } = same[0]!;
     const names = [...new Set(same.map(({ pod }) => nameOfWorkload(pod)))];
     const orAccept =
-      isLoss && verdict !== "warn" ? `\nTo roll without it: paceline:ignoreWorkloads: [${names.join(", ")}]` : "";
+      isLoss && !losesData && verdict !== "warn"
+        ? `\nTo roll without it: paceline:ignoreWorkloads: [${names.join(", ")}]`
+        : "";
     const who = names.length > 1 ? `each of ${listSome(names, 10)}` : names.join();
     return { verdict, node, found: `${who} ${text}`, fix: fix && fix + orAccept };
   });
 }
 
-function verdictOn({ pod, severity, isLoss }: Problem, context: GateContext): Finding["verdict"] {
+function verdictOn({ pod, severity, isLoss, losesData }: Problem, context: GateContext): Finding["verdict"] {
   // What is wrong may be the doing of the node that this run is to mend.
   if (severity === "warn" || context.excused.length > 0 || traitsOf(context).isRollback) return "warn";
   // The roll waits for none of these to come back.
@@ -87,7 +92,7 @@ function verdictOn({ pod, severity, isLoss }: Problem, context: GateContext): Fi
     !isSteady(pod, context.now) ||
     controllerOf(pod)?.kind === "Job" ||
     context.policy.ignoreWorkloads.includes(nameOfWorkload(pod));
-  if (isLoss && isUnawaited) return "warn";
+  if (isLoss && !losesData && isUnawaited) return "warn";
   return severity === "hold" ? blockOrWait(context) : "block";
 }
 

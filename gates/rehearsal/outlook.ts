@@ -6,13 +6,19 @@ import { hasOnlyDeclaredPdbs } from "../drain/evictable";
 import { isClosed } from "../drain/movers";
 import { isSteady, workloadName } from "../drain/workloads";
 import type { GateContext } from "../framework/gate";
-import { judgeCreation, judgeEviction, judgeNamedNode, judgeReferences } from "./admission";
+import { judgeCreation, judgeDeletedClaims, judgeEviction, judgeNamedNode, judgeReferences } from "./admission";
+import { judgeOrder } from "./order";
 import { judgePlacement, type Placement } from "./placement";
 import type { Problem } from "./problem";
 import type { Facts, Stopped } from "./read";
 import { covers } from "./webhook-servers";
 
-export const ENDS = ["for good", "until the node is back", "until its pods restart elsewhere"] as const;
+export const ENDS = [
+  "for good",
+  "perhaps for good",
+  "until the node is back",
+  "until its pods restart elsewhere",
+] as const;
 
 export interface Effect {
   workload: string;
@@ -40,23 +46,29 @@ export function outlookOf(facts: Facts, name: string, context: GateContext): Out
       ...judgeEviction(each, policy),
       ...judgeCreation(each),
       ...judgeReferences(each),
+      ...judgeDeletedClaims(each),
       ...judgeNamedNode(each, policy),
     ]),
+    ...judgeOrder(stopped, facts),
     ...placement.problems,
     ...webhooks.problems,
   ];
 
-  const lost = new Set(problems.filter(({ isLoss }) => isLoss).map(({ pod }) => nameOfWorkload(pod)));
+  const losses = groupBy(problems, ({ pod, isLoss }) => (isLoss ? nameOfWorkload(pod) : undefined));
   const waits = ({ pod, by }: Stopped): boolean =>
     by !== "eviction" || placement.fates.get(pod)?.outcome !== "moves" || webhooks.delayed.has(pod);
   const effects = [...groupBy(stopped, ({ pod }) => nameOfWorkload(pod))].flatMap(([workload, own]): Effect[] => {
     const going = new Set(own.map(({ pod }) => pod));
     const hasSurvivor = facts.workloads.get(workload)?.some((pod) => !going.has(pod) && isSteady(pod, context.now));
     const isDown = !hasSurvivor && !own.every((each) => keepsOneUp(each, facts, context));
-    const isLost = lost.has(workload) || own.some(({ pod }) => !controllerOf(pod));
+    // Beside a pod that serves, one that is broken already is no loss, as in a rollout that is stuck.
+    const serves = own.some(({ pod }) => isSteady(pod, context.now));
+    const lost = (losses.get(workload) ?? []).filter(({ pod }) => !serves || isSteady(pod, context.now));
+    const isSure = lost.some(({ severity }) => severity !== "warn") || own.some(({ pod }) => !controllerOf(pod));
+    if (isSure || lost.length > 0) return [{ workload, isDown, end: ENDS[isSure ? 0 : 1] }];
     // Every DaemonSet is short of the node's pod, which is no news.
-    if (!isDown && !isLost && own.every(({ by }) => by === "reboot")) return [];
-    return [{ workload, isDown, end: ENDS[isLost ? 0 : own.some(waits) ? 1 : 2] }];
+    if (!isDown && own.every(({ by }) => by === "reboot")) return [];
+    return [{ workload, isDown, end: ENDS[own.some(waits) ? 2 : 3] }];
   });
   return { problems, effects };
 }

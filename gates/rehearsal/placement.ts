@@ -5,7 +5,7 @@ import { groupBy } from "../../cluster/util/collections";
 import { count, listSome } from "../../cluster/util/text";
 import { isLifted, nodesInService } from "../drain/pdbs";
 import { admits } from "../drain/taints";
-import { workloadName } from "../drain/workloads";
+import { isSteady, workloadName } from "../drain/workloads";
 import { outageConfig } from "../framework/config";
 import type { GateContext } from "../framework/gate";
 import { type Drain, type Fate, simulate } from "../scheduler/simulate";
@@ -46,11 +46,15 @@ export function judgePlacement(facts: Facts, node: DetailedNode, context: GateCo
     pods.filter((pod) => fates.get(pod)?.outcome === outcome);
 
   const homeless = [...groupBy(drain.leaving, workloadName).values()].flatMap((pods): Problem[] => {
-    const [pod] = having(pods, "homeless");
+    const all = having(pods, "homeless");
+    const pod = all.find((each) => isSteady(each, context.now)) ?? all[0];
     if (!pod) return [];
     const certain = isCertain(pods, "homeless");
-    const text = `${certain ? "would" : "may"} find no node, even once ${nameOf(node)} is back: ${fates.get(pod)?.why}`;
-    const fix = "Make room for it, or correct its constraints or the nodes' labels and taints.";
+    const rivals = certain ? [] : drain.pending.map(nameOf);
+    const text =
+      `${certain ? "would" : "may"} find no node, even once ${nameOf(node)} is back: ${fates.get(pod)?.why}` +
+      (rivals.length > 0 ? `. Also waiting for a node: ${listSome(rivals, 3)}` : "");
+    const fix = "Correct its constraints or the nodes' labels and taints, or make room for it.";
     return [{ pod, severity: certain ? "hold" : "warn", text, fix, isLoss: true }];
   });
 
@@ -79,7 +83,7 @@ export function judgePlacement(facts: Facts, node: DetailedNode, context: GateCo
 }
 
 /** One that is closed, lifted or shared is the drain gate's matter, and a declared one is gone past. */
-function pacingBudget(
+export function pacingBudget(
   stopped: Stopped | undefined,
   { podsByBudget }: Facts,
   { policy }: GateContext,

@@ -10,4 +10,6 @@ export interface Problem {
   fix?: string;
   /** The pod would not come back. */
   isLoss?: boolean;
+  /** Nor would its data, so it stands even if the roll does not wait for the pod. */
+  losesData?: boolean;
 }

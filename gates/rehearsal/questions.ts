@@ -2,7 +2,7 @@
 import pLimit from "p-limit";
 import { z } from "zod";
 import { type Answer, type Refusal, rehearseCreation, rehearseEviction } from "../../cluster/kube/dry-run";
-import { nameOf, type PodDisruptionBudget, pods } from "../../cluster/kube/kinds";
+import { controllerOf, nameOf, type PodDisruptionBudget, pods } from "../../cluster/kube/kinds";
 import { wholePod } from "../../cluster/kube/lookups";
 import { type DetailedPod, type PodSpec, podSpec } from "../../cluster/kube/pod-specs";
 import { asServiceAccount, isAllowed } from "../../cluster/kube/reviews";
@@ -54,7 +54,9 @@ export class Questions {
     }
     // Each eviction makes the server list its namespace's budgets. With no admission, only those tell pods apart.
     const isHeard = [...this.admission.webhooks, ...this.policies].some((each) => hears(each, "evictions", labels));
-    const question = `eviction ${isHeard ? templateOf(pod) : pod.metadata.namespace} ${budgets.map(nameOf).join()}`;
+    // Admission may spare one pod of a set, such as its primary. A ReplicaSet's are all alike.
+    const subject = controllerOf(pod)?.kind === "ReplicaSet" ? templateOf(pod) : nameOf(pod);
+    const question = `eviction ${isHeard ? subject : pod.metadata.namespace} ${budgets.map(nameOf).join()}`;
     const { refusal } = await this.ask(question, () => rehearseEviction(this.view.cluster.kube, pod));
     // The pod has gone since it was listed.
     return refusal?.status === 404 && !refusal.webhook ? undefined : refusal;

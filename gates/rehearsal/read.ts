@@ -30,7 +30,7 @@ import { Model } from "../scheduler/model";
 import { REHEARSAL_RULES, SECRET_RULES } from "./permissions";
 import { type Creation, Questions } from "./questions";
 import { referencesOf, whatIsWrongWith } from "./references";
-import { byName } from "./replacement";
+import { byName, type Controllers } from "./replacement";
 import { readWebhookServers, type WebhookServer } from "./webhook-servers";
 
 /** One pod that a node's turn stops, with what the cluster says about it. */
@@ -43,6 +43,8 @@ export interface Stopped {
   creation?: Creation;
   /** What it refers to and would not find. */
   missing: string[];
+  /** Its PVCs that have been deleted, and last only as long as a pod uses them. */
+  deletedClaims: string[];
 }
 
 export interface Facts {
@@ -52,6 +54,7 @@ export interface Facts {
   podsByBudget: Map<PodDisruptionBudget, DetailedPod[]>;
   /** By `namespace/name`. */
   workloads: Map<string, DetailedPod[]>;
+  statefulSets: Controllers["statefulSets"];
   /** By node. */
   stopped: Map<string, Stopped[]>;
   /** The opt-in permissions that were needed and are lacking. */
@@ -69,7 +72,7 @@ export async function readRehearsal(view: ClusterView, context: GateContext): Pr
     mayRehearse ? readAdmission(view) : UNSEEN,
     mayRehearse ? view.listIfServed(admissionPolicies) : [],
     mayRehearse ? view.list(replicaSets) : [],
-    mayRehearse ? view.list(statefulSetsInDetail) : [],
+    view.list(statefulSetsInDetail),
   ]);
   const live = pods.filter((pod) => !isFinished(pod) && !pod.metadata.deletionTimestamp);
   const model = new Model({ nodes, pods: live, volumes, namespaceLabels: admission.namespaceLabels });
@@ -93,7 +96,7 @@ export async function readRehearsal(view: ClusterView, context: GateContext): Pr
     if (!mayRehearse) lacking.add("rehearsal");
     const [evictionRefusal, creation] = await Promise.all([
       mayRehearse && by === "eviction" ? questions.eviction(pod, budgets) : undefined,
-      mayRehearse && isRemade ? questions.creation(pod) : undefined,
+      mayRehearse && controllerOf(pod) ? questions.creation(pod) : undefined,
     ]);
     // Not from what admission returns: a webhook may add a reference to something that it makes only for a real pod.
     const references = isRemade || by === "reboot" ? referencesOf(creation?.template ?? pod.spec) : [];
@@ -103,7 +106,10 @@ export async function readRehearsal(view: ClusterView, context: GateContext): Pr
       ...(await Promise.all(visible.map((reference) => questions.missing(pod, reference)))).flat(),
       ...(isRemade ? claimsOf(pod).flatMap((claim) => whatIsWrongWith(claim, claimsByName.get(claim))) : []),
     ];
-    return { pod, by, budgets, evictionRefusal, creation, missing: [...new Set(missing)] };
+    const deletedClaims = claimsOf(pod).filter(
+      (claim) => by !== "reboot" && claimsByName.get(claim)?.metadata.deletionTimestamp,
+    );
+    return { pod, by, budgets, evictionRefusal, creation, missing: [...new Set(missing)], deletedClaims };
   }
 
   const stopped = await Promise.all(
@@ -119,7 +125,16 @@ export async function readRehearsal(view: ClusterView, context: GateContext): Pr
     }),
   );
   const servers = await readWebhookServers(view, admission, live);
-  return { model, admission, servers, podsByBudget, workloads, stopped: new Map(stopped), lacking: [...lacking] };
+  return {
+    model,
+    admission,
+    servers,
+    podsByBudget,
+    workloads,
+    statefulSets: controllers.statefulSets,
+    stopped: new Map(stopped),
+    lacking: [...lacking],
+  };
 }
 
 /** Static pods and Longhorn's managers are part of their node, and other gates speak for them. */

@@ -59,10 +59,7 @@ export function whatIsMissing({ kind, name, keys }: Reference, found: string[] |
   return keys.filter((key) => !found.includes(key)).map((key) => `${kind} ${name} has no key ${key}`);
 }
 
-/** A PVC that has been deleted lasts only as long as a pod uses it. */
 export function whatIsWrongWith(name: string, claim: ItemOf<typeof pvcs> | undefined): string[] {
   if (!claim) return [`PVC ${name} does not exist`];
-  if (claim.metadata.deletionTimestamp)
-    return [`PVC ${name} has been deleted, and goes with its data once the pod stops`];
   return claim.status.phase === "Lost" ? [`PVC ${name} has lost its volume`] : [];
 }

@@ -24,6 +24,8 @@ export function byName<Item extends ReplicaSet | DetailedStatefulSet>(items: Ite
   return new Map(items.map((item) => [nameOf(item), item]));
 }
 
+export const ordinalOf = ({ metadata }: Pod): number => Number(metadata.name.replace(/.*-/, ""));
+
 /** The same for all pods that were made from one template. */
 export function templateOf(pod: Pod): string {
   const { namespace, name, labels } = pod.metadata;
@@ -44,12 +46,12 @@ function ofStatefulSet(pod: Pod, set: DetailedStatefulSet | undefined): Replacem
   if (!set) return undefined;
   const { name, labels } = pod.metadata;
   const { template, serviceName, volumeClaimTemplates = [], updateStrategy } = set.spec;
-  const ordinal = name.replace(/.*-/, "");
+  const ordinal = ordinalOf(pod);
   const revision = set.status.updateRevision ?? labels[REVISION] ?? "";
   const isNewer = revision !== (labels[REVISION] ?? "");
   // Below the partition a pod is made again from its old revision.
   const partition = set.spec.ordinals.start + (updateStrategy?.rollingUpdate?.partition ?? 0);
-  if (isNewer && Number(ordinal) < partition) return undefined;
+  if (isNewer && ordinal < partition) return undefined;
 
   const claims = volumeClaimTemplates.map(({ metadata }) => ({
     name: metadata.name,
@@ -58,7 +60,7 @@ function ofStatefulSet(pod: Pod, set: DetailedStatefulSet | undefined): Replacem
   const others = (template.spec.volumes ?? []).filter((volume) => !claims.some((claim) => claim.name === volume.name));
   const identity = {
     "statefulset.kubernetes.io/pod-name": name,
-    "apps.kubernetes.io/pod-index": ordinal,
+    "apps.kubernetes.io/pod-index": String(ordinal),
     [REVISION]: revision,
   };
   const { metadata, spec } = manifestOf(pod, template);
@@ -69,7 +71,7 @@ function ofStatefulSet(pod: Pod, set: DetailedStatefulSet | undefined): Replacem
   return { manifest, controller: "statefulset-controller", isNewer };
 }
 
-/** For an operator's pods, and a Job's. */
+/** For an operator's pods, a Job's and a DaemonSet's. */
 export function copyOf(pod: Pod, { metadata, spec }: PodTemplate): Replacement {
   const own = Object.fromEntries(Object.entries(spec).filter(([key]) => !FILLED_IN.includes(key)));
   const manifest = manifestOf(pod, { metadata: { ...metadata, finalizers: undefined }, spec: own });

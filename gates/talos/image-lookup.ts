@@ -54,7 +54,7 @@ export const imageLookupGate: Gate<Lookup[]> = {
     return lookups.flatMap(({ image, flaws, isMirrored }): Finding[] => {
       if (flaws instanceof Error) {
         const fix =
-          "The nodes pull it before the first cordon. To stop asking, give a reason in paceline:gates.imageLookup.off.";
+          "None is needed: every node pulls it before the first cordon. To stop asking, give a reason in paceline:gates.imageLookup.off.";
         return [{ verdict: "warn", found: `could not look up ${image}: ${describeError(flaws)}`, fix }];
       }
       return flaws.map(({ found, fix }) =>

@@ -34,7 +34,7 @@ export function installerAt(node: Node, version: string, declared?: string): { i
     known?.version && /^$|^(alpha|beta|rc)\.\d+$/.test(semver.prerelease(known.version)?.join(".") ?? "");
   if (isRelease && !known.schematic) return { image: `${known.repository}:${version}` };
   return {
-    problem: `its machine config names the installer ${declared}, from which that of ${version} cannot be told`,
+    problem: `its machine config names the installer ${declared}, whose tag does not say how to name the one for ${version}`,
   };
 }
 

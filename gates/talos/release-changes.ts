@@ -126,7 +126,7 @@ function hazardsOf(change: Change, { users, usesIpvs }: Facts, context: GateCont
     losesKernelArgs &&
       active.installerKernelArgs.length > 0 && {
         name: "kernel-args",
-        found: `the upgrade would drop the kernel arguments ${listSome(active.installerKernelArgs, 10)}, since from Talos 1.13 it does not pass machine.install.extraKernelArgs to GRUB`,
+        found: `the upgrade would drop kernel arguments (${listSome(active.installerKernelArgs, 10)}), since from Talos 1.13 it does not pass machine.install.extraKernelArgs to GRUB`,
         fix: "Put them in the schematic, remove that field, and set machine.install.grubUseUKICmdline.",
       },
     reaches(change, "1.14") &&

@@ -28,7 +28,7 @@ it("finds what the factory lacks and what the node would lose, and names a stati
       const output = await previewFails(lab);
       expect(output).toContain("v1.13.7 -> v1.14.0; gains zfs");
       expect(output).toContain("factory.talos.dev does not have the extension siderolabs/zfs for Talos v1.14.0");
-      expect(output).toContain("would drop the kernel arguments net.ifnames, siderolink.api");
+      expect(output).toContain("would drop kernel arguments (net.ifnames, siderolink.api)");
       expect(output).toMatch(
         /no installer image is known for w-2: .* only the image factory.*\n.*Use factory.talos.dev\/metal-installer/,
       );

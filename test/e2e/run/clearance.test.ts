@@ -115,6 +115,14 @@ describe("with Longhorn", () => {
     expect(await previewFails(lab)).toMatch(/would refuse the trial volume.*"pacelnie" not found/);
   });
 
+  test("one that comes to refuse it after the plan stops the roll before the cordon", async () => {
+    await lab.run("kubectl", ["create", "namespace", "helpers"]);
+    const beforeNode = "kubectl label namespace helpers pod-security.kubernetes.io/enforce=restricted";
+    aimAt("w-1", { namespace: "helpers", hooks: { beforeNode } });
+    expect(await rollFails(lab)).toMatch(/would refuse the trial volume.*violates PodSecurity/);
+    expect(nodeState(lab, "w-1")).toMatchObject({ installs: 0, cordoned: false });
+  });
+
   test("a last replica that Longhorn moves by itself needs no outage, and a quota on requests admits the trial", async () => {
     await lab.run("kubectl", [
       "-n",

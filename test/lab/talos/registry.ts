@@ -74,7 +74,7 @@ export class Registry {
 
   extensionsOf(version: string): string[] {
     const all = new Set([...COMMON_EXTENSIONS, ...[...this.schematics.values()].flat()]);
-    return [...all].filter((name) => !this.terms.missingExtensions[version]?.includes(name));
+    return [...all].filter((name) => !this.terms.missingExtensions[version]?.map(bare).includes(name));
   }
 
   /** One that nobody has named has whatever the nodes have. */

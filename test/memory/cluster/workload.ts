@@ -26,7 +26,8 @@ export class Workload {
     this.intendedReplicas = replicas;
     const metadata = () => ({ name, namespace: name, generation: 1 });
     const template = { metadata: { labels: { app: name } }, spec: { ...this.podSpec(), containers: [] } };
-    this.object = { metadata: metadata(), spec: { replicas, template }, status: {} };
+    const order = kind === "StatefulSet" && { podManagementPolicy: "Parallel" };
+    this.object = { metadata: metadata(), spec: { replicas, template, ...order }, status: {} };
     this.replicaSet = { ...this.object, metadata: { ...metadata(), name: `${name}-${TEMPLATE_HASH}` } };
     if (!budget || kind === "Pod" || kind === "DaemonSet") return;
     const { evictsUnhealthy, ...limit } = budget;

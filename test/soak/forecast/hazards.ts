@@ -95,6 +95,19 @@ export const TRAITS: Record<string, (setting: Setting) => Trait> = {
     };
   },
 
+  unready: ({ lab, name, dice }) => ({
+    async after() {
+      const { containers, pods } = lab.context;
+      const running = containers.serving().filter(({ metadata }) => metadata.namespace === name);
+      if (running.length === 0) return;
+      const { metadata } = dice.pick(running.sort((a, b) => a.metadata.name.localeCompare(b.metadata.name)));
+      containers.serve({ matches: (pod) => pod.metadata.uid === metadata.uid, isReady: () => false });
+      containers.recheck();
+      const conditions = () => pods.get(`${name}/${metadata.name}`)?.status?.conditions ?? [];
+      await lab.until("a probe to fail", () => !conditions().some((c) => c.type === "Ready" && c.status === "True"));
+    },
+  }),
+
   account: (setting) => ({
     spec: { serviceAccountName: setting.name },
     manifests: [object("ServiceAccount", setting.name)],

@@ -26,6 +26,17 @@ const keepingSecond = (install) => (s) => {
   s.onEviction = ({ metadata }) => (metadata.name === "web-0" ? refusal(422, "this one stays") : undefined);
   install(s);
 };
+const lostUnderBudget = (s) => {
+  s.workload("web", ["w-1", "w-2"]);
+  s.budget("web", { app: "web" }, { maxUnavailable: 1 });
+  s.onCreation = () => POD_SECURITY;
+};
+const ignoring = (more?) => ({ subjects: ["w-1", "w-2"], config: { ignoreWorkloads: ["app/web"], ...more } });
+const keepingPrimary = (s) => {
+  s.workload("db", ["w-1", "w-1"], { owner: "StatefulSet" });
+  s.admissionPolicy("keep", ["pods/eviction"]);
+  s.onEviction = ({ metadata }) => (metadata.name === "db-1" ? refusal(422, "the primary stays") : undefined);
+};
 const closed = (spoil) => (s) => (spoil(s), s.budget("web", { app: "web" }, { minAvailable: 1 }));
 
 // prettier-ignore
@@ -59,6 +70,11 @@ describe("a pod's replacement", () => table([
   ["of an operator, whose copy is denied", creating(denial(400, "only the operator makes these"), { owner: "Cluster" }), {}, /^warn w-1: .* might not be made again/],
   ["of an operator, whose webhook is down", creating(DOWN, { owner: "Cluster" }), {}, /^block w-1/],
   ["of an operator, against Pod Security", creating(POD_SECURITY, { owner: "Cluster" }), {}, /^block w-1/],
+  ["of a DaemonSet, which a shutdown may end", creating(POD_SECURITY, { owner: "DaemonSet" }), {}, /^warn w-1: app\/web might not be made again if the shutdown ends its pod: .*violates PodSecurity/],
+  ["that is not waited for, under a budget that then closes", lostUnderBudget, ignoring(), /^warn w-1/, /^warn w-2/, /^block w-2: app\/web would hang the drain: .*budgets: \[app\/web\]/],
+  ["the same, with the budget declared", lostUnderBudget, ignoring({ outages: { budgets: ["app/web"] } }), /^warn w-1/, /^warn w-2/],
+  ["the same, with one node to roll", lostUnderBudget, { ...ignoring(), subjects: ["w-1"] }, /^warn w-1/],
+  ["the same, admitted", (s) => (lostUnderBudget(s), (s.onCreation = () => undefined)), ignoring()],
   ["that names its node", (s) => s.workload("web", ["w-1"], { template: { nodeName: "w-1" } }), {}, /^block w-1: app\/web names its node/],
   ["the same, declared", (s) => s.workload("web", ["w-1"], { template: { nodeName: "w-1" } }), { config: { outages: { workloads: ["app/web"] } } }],
 ]));
@@ -72,6 +88,7 @@ describe("an eviction", () => table([
   ["that a policy refuses", evicting(refusal(422, "ValidatingAdmissionPolicy 'keep' denied request")), {}, /^block w-1: .*'keep'/],
   ["that a policy refuses for one workload of two", keepingSecond((s) => s.admissionPolicy("keep", ["pods/eviction"])), {}, /^block w-1: app\/web cannot be evicted/],
   ["that a webhook refuses for one workload of two", keepingSecond((s) => s.webhook("keep.example", ["*/*"])), {}, /^block w-1: app\/web cannot be evicted/],
+  ["that a policy refuses for one pod of a StatefulSet", keepingPrimary, {}, /^block w-1: app\/db cannot be evicted: the primary stays/],
   ["that a webhook puts off", evicting(denial(429, "not yet")), {}, /^warn w-1: app\/web is held for now/],
   ["that Strimzi takes over", evicting(STRIMZI), {}, /^warn w-1: app\/web is moved by its operator/],
   ["that a webhook takes over behind a closed budget", closed(evicting(denial(400, "queued"))), {}, /^warn w-1: app\/web is moved by its operator/],

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { HOST, requesting, Stage } from "./rig";
 
 const [MOVES, WAITS, LOST] = ["until its pods restart elsewhere", "until the node is back", "for good"];
+const PERHAPS = `perhaps ${LOST}`;
 const ALL = ["w-1", "w-2", "w-3"];
 
 const web = (nodes, spec?) => (s) => s.workload("web", nodes, spec);
@@ -16,6 +17,7 @@ const tainted =
   (s) =>
     nodes.forEach((node) => (s.node(node).spec.taints = [{ key: "gpu", effect }]));
 const paced = (s) => s.budget("web", { app: "web" }, { maxUnavailable: 1 });
+const unready = (ordinal, nodes) => (s) => (web(nodes, { owner: "StatefulSet" })(s)[ordinal].status.conditions = []);
 const full = (nodes, spec?) => (s) => s.workload("big", nodes, { ...requesting("3500m"), ...spec });
 
 const term = (app, topologyKey = HOST, more = {}) => ({
@@ -53,8 +55,8 @@ test.each([
   ["a pod whose other nodes are out", both(web(["w-1"]), (s) => (s.cordon("w-2"), s.notReady("w-3"))), `down ${WAITS}`],
   ["a pod whose label has gone", web(["w-1"], ssd), `down ${LOST}`, /^block w-1: app\/web would find no node, even once w-1 is back: no match for its node selector or affinity on w-1, w-2, w-3/],
   ["the same when another node has it", both(web(["w-1"], ssd), labelled("disk", ["", "ssd"])), `down ${MOVES}`],
-  ["the same under another scheduler", web(["w-1"], { ...ssd, schedulerName: "own" }), `down ${LOST}`, /^warn w-1: app\/web may find no node/],
-  ["the same for an operator's pod", web(["w-1"], { ...ssd, owner: "Cluster" }), `down ${LOST}`, /^warn/],
+  ["the same under another scheduler", web(["w-1"], { ...ssd, schedulerName: "own" }), `down ${PERHAPS}`, /^warn w-1: app\/web may find no node/],
+  ["the same for an operator's pod", web(["w-1"], { ...ssd, owner: "Cluster" }), `down ${PERHAPS}`, /^warn/],
   ["a pod whose node has been tainted since", both(web(["w-1"], pinned), tainted(["w-1"])), `down ${LOST}`, /^block w-1: .* untolerated taint gpu on w-1/],
   ["a pod whose volume is where it may not run", both((s) => web(["w-1"], { ...local(s), ...ssd })(s), labelled("disk", ["", "ssd"])), `down ${LOST}`, /no access to volume data on w-2/],
   ["an affinity with one term that holds", web(["w-1"], wanting({ matchExpressions: [{ key: "no", operator: "Exists" }] }, { matchFields: [{ key: "metadata.name", operator: "In", values: ["w-3"] }] })), `down ${MOVES}`],
@@ -89,9 +91,15 @@ test.each([
   ["a sidecar, which adds up", both(web(["w-1"], { ...requesting("300m"), initContainers: [{ restartPolicy: "Always", resources: { limits: { cpu: "300m" } } }] }), full(["w-2", "w-3"])), `down ${WAITS}`],
   ["a device that no node has any more", web(["w-1"], { containers: [{ resources: { limits: { "example.com/gpu": 1 } } }] }), `down ${LOST}`, /too little example.com\/gpu/],
   ["a template that has outgrown the nodes", web(["w-1"], { template: requesting("5") }), `down ${LOST}`, /^block w-1: .* too little cpu/],
-  ["a pod whose room a pending one may take", both(web(["w-1"], requesting("1")), full(["w-2", "w-3", undefined])), `down ${LOST}`, /^warn w-1: app\/web may find no node/],
+  ["a pod whose room a pending one may take", both(web(["w-1"], requesting("1")), full(["w-2", "w-3", undefined])), `down ${PERHAPS}`, /^warn w-1: app\/web may find no node.*waiting for a node: app\/big-2/],
   ["a pod that preempts", both(web(["w-1"], { ...requesting("1"), priority: 9 }), full(["w-2", "w-3"])), `down ${MOVES}`, /^warn w-1: app\/web has room only by preempting pods, among those of app\/big/],
   ["a pod that never does", both(web(["w-1"], { ...requesting("1"), priority: 9, preemptionPolicy: "Never" }), full(["w-2", "w-3"])), `down ${WAITS}`],
+  ["a StatefulSet's pod behind one that is not ready", unready(0, ["w-2", "w-1"]), `down ${LOST}`, /^block w-1: app\/web could not be made again, since its StatefulSet first waits for web-0/],
+  ["the same when that one restarts too", unready(0, ["w-1", "w-1"]), `down ${PERHAPS}`, /^warn w-1: app\/web might not be made again/],
+  ["the same in a parallel one", both(unready(0, ["w-2", "w-1"]), (s) => (s.find("apps/v1/statefulsets", "web").spec.podManagementPolicy = "Parallel")), `down ${MOVES}`],
+  ["a StatefulSet's pod before one that is not ready", unready(1, ["w-1", "w-2"]), `down ${MOVES}`],
+  ["a pod beside one that never started", (s) => (web(["w-1", "w-1"])(s)[1].status.conditions = [], s.objects["/api/v1/namespaces/app/pods/web-1"].spec.volumes = [{ name: "d", persistentVolumeClaim: { claimName: "gone" } }]), `down ${MOVES}`, /^warn w-1: .* PVC app\/gone does not exist/],
+  ["a broken pod and a sound one whose label has gone", (s) => (web(["w-1", "w-1"], ssd)(s)[0].status.conditions = []), `down ${LOST}`, /^block w-1: app\/web would find no node/],
   ["a DaemonSet's only pod", web(["w-1"], { owner: "DaemonSet" }), `down ${WAITS}`],
   ["one of a DaemonSet's", web(ALL, { owner: "DaemonSet" }), undefined],
 ])("%s", async (_name, arrange, forecast, ...expected) => {

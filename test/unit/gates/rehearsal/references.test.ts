@@ -39,6 +39,7 @@ table([
   ["the cluster's certificate", web(mounting({ projected: { sources: [{ configMap: { name: "kube-root-ca.crt" } }] } })), {}],
   ["a PVC", (s) => (web(data)(s), s.claim("data")), {}],
   ["a PVC that only the pod keeps", (s) => (web(data)(s), (s.claim("data").metadata.deletionTimestamp = ago(9))), {}, /^block w-1: .* PVC app\/data has been deleted/],
+  ["the same for a workload that is ignored", (s) => (web(data)(s), (s.claim("data").metadata.deletionTimestamp = ago(9))), { config: { ignoreWorkloads: ["app/web"] } }, /^block w-1: .* to Retain\. Then remove the pod yourself\.$/],
   ["the same for an operator", (s) => (web({ ...data, owner: "Cluster" })(s), (s.claim("data").metadata.deletionTimestamp = ago(9))), {}, /^block/],
   ["a PVC that has lost its volume", (s) => (web(data)(s), (s.claim("data").status.phase = "Lost")), {}, /^block/],
 ]);

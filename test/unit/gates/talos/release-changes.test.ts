@@ -28,12 +28,13 @@ const legacyIpvs = configOf({ cluster: { proxy: { mode: "ipvs" } } });
 // prettier-ignore
 table([
   ["an ordinary patch", node({}, configOf({})), patch],
-  ["kernel arguments under GRUB", node(grub, withArgs()), patch, /^block w-1: the upgrade would drop the kernel arguments net.ifnames, siderolink.api, since.*accept: \[kernel-args\]/s],
+  ["kernel arguments under GRUB", node(grub, withArgs()), patch, /^block w-1: the upgrade would drop kernel arguments \(net.ifnames, siderolink.api\), since.*accept: \[kernel-args\]/s],
   ["the same, accepted", node(grub, withArgs()), to("v1.13.9", { options: { accept: "Kernel-Args" } }), /^warn w-1/],
   ["the same from 1.12, whose call passes them on", node({ ...grub, version: "v1.12.6" }, withArgs()), patch],
   ["the same under systemd-boot, which never had them", node({ bootedWithUki: true }, withArgs()), patch],
   ["the same with the UKI's command line", node(grub, withArgs({ grubUseUKICmdline: true })), patch],
   ["the same for a reboot", node(grub, withArgs()), { operation: "reboot" }],
+  ["a staged config in which talosctl has written blanks", node({}, configOf({ machine: { env: {} } }), configOf({ machine: { env: { A: "1" }, certSANs: [], kubelet: { image: "", extraArgs: null } } })), patch, /^warn w-1: .* which changes machine.env \|/],
   ["a staged config", node({}, configOf({ machine: { env: {} } }), configOf({ machine: { env: { A: "1" } } }, { kind: "HostnameConfig" })), patch, /^warn w-1: the reboot activates a staged machine config, which changes machine.env, HostnameConfig \|/],
   ["the same for a reboot", node({}, configOf({}), configOf({ debug: true })), { operation: "reboot" }, /^warn w-1: .* debug/],
   ["a saved config that differs only in a comment", node({}, configOf({}), `# applied\n${configOf({})}`), patch],
