@@ -29,7 +29,8 @@ export async function stackInventory(): Promise<Inventory> {
     };
     const nodes = (await selectNodes(planContext)).map(async (member): Promise<InventoryNode> => {
       const { name, role } = member;
-      const source = settings.images?.[name] ? "paceline:images" : "the node's own schematic";
+      const key = settings.images?.[name] ? "images" : (["image", "schematic"] as const).find((each) => settings[each]);
+      const source = key ? `paceline:${key}` : "the node's own schematic";
       const facts = await planContext.view.facts(name).catch((error: unknown) => describeError(error));
       if (typeof facts === "string") return { name, role, source, version: settings.version, problem: facts };
       if (traitsOf(settings).upgradesKubernetes)

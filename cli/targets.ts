@@ -11,6 +11,7 @@ const WIDTH = 100;
 interface Flags {
   talconfig?: string;
   talenv?: string[];
+  topf?: string;
   ansible?: string;
   version?: string;
   json?: boolean;
@@ -21,6 +22,7 @@ export function targetsCommand(fromStack: () => Promise<Inventory>): Command {
     .description("list the nodes, what each should run and where that came from")
     .addOption(new Option("--talconfig <file>", "read this talconfig.yaml, not the stack's").conflicts("ansible"))
     .option("--talenv <file...>", "take the talconfig's variables from these files, not from those beside it")
+    .addOption(new Option("--topf <file>", "read this topf.yaml, not the stack's").conflicts(["talconfig", "ansible"]))
     .option("--ansible <file>", "read this Ansible inventory, not the stack's")
     .option("--version <version>", "the target version, in place of the file's")
     .option("--json", "print JSON")
@@ -32,15 +34,15 @@ export function targetsCommand(fromStack: () => Promise<Inventory>): Command {
     });
 }
 
-function fromFlags({ talconfig, talenv, ansible, version: typed }: Flags): Inventory | undefined {
+function fromFlags({ talconfig, talenv, topf, ansible, version: typed }: Flags): Inventory | undefined {
   if (talenv && !talconfig) throw new InputError("--talenv goes only with --talconfig.");
-  if (talconfig === undefined && ansible === undefined) {
+  if ((talconfig ?? topf ?? ansible) === undefined) {
     if (typed === undefined) return undefined;
-    throw new InputError("--version goes with --talconfig or --ansible. For a stack, set paceline:version.");
+    throw new InputError("--version goes with --talconfig, --topf or --ansible. For a stack, set paceline:version.");
   }
   const target = version.optional().safeParse(typed);
   if (!target.success) throw new InputError(`--version: ${target.error.issues[0]?.message}`);
-  return readInventory({ talconfig, talenv, ansible }, { version: target.data });
+  return readInventory({ talconfig, talenv, topf, ansible }, { version: target.data });
 }
 
 function publicFields({ name, role, version, image, schematic, source, problem }: InventoryNode): object {

@@ -94,6 +94,10 @@ export interface RollArgs<Operation extends string = string> {
   footprint?: Arg<FootprintArgs | boolean | string>;
   /** Your own list of nodes. By default the cluster's, each keeping its schematic. */
   inventory?: Arg<InventoryArgs>;
+  /** With no inventory: a schematic ID, or an installer image without its tag, for every node. */
+  image?: Arg<string>;
+  /** With no inventory: the path of a schematic file, for every node. */
+  schematic?: Arg<string>;
   /** For each node named, a schematic ID or an installer image without its tag. It wins over the inventory. */
   images?: Arg<Record<string, Arg<string>>>;
   /** The path of a private YAML file that maps node names to addresses, as a last resort. */
@@ -792,6 +796,8 @@ export interface InventoryArgs {
   talconfig?: Arg<string>;
   /** The talconfig's variable files; a later one wins. By default talenv.yaml and the like beside it. */
   talenv?: Arg<string | List<string>>;
+  /** The path of a topf.yaml. */
+  topf?: Arg<string>;
   /** The path of an Ansible inventory, YAML or INI, of Flatcar nodes. */
   ansible?: Arg<string>;
 }

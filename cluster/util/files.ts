@@ -25,6 +25,8 @@ export function parseYamlDocuments(text: string, path: string): unknown[] {
   const lineCounter = new LineCounter();
   const documents = parseAllDocuments(text, { merge: true, logLevel: "silent", uniqueKeys: false, lineCounter }).map(
     (document): unknown => {
+      const pasted = pastingFault(document, text);
+      if (pasted) throw new InputError(`${path}:${lineCounter.linePos(pasted.offset).line}: ${pasted.message}`);
       const repeated = repeatedKey(document);
       if (repeated !== undefined) {
         throw new InputError(
@@ -44,6 +46,27 @@ export function parseYamlDocuments(text: string, path: string): unknown[] {
     },
   );
   return documents.filter((document) => document !== null);
+}
+
+/** What copying from a web page leaves. YAML takes either for text, and may then read the file otherwise with no error. */
+function pastingFault(document: Document, text: string): { offset: number; message: string } | undefined {
+  let fault: { offset: number; message: string } | undefined;
+  visit(document, {
+    Scalar(_, { type, range }) {
+      if (type !== "PLAIN" || !range) return undefined;
+      const [start, end] = range;
+      const isFirstInLine = /(^|\n)[ -]*$/.test(text.slice(Math.max(0, start - 200), start));
+      const written = `${isFirstInLine ? "\n" : " "}${text.slice(start, end)}`;
+      const found = /\n *(?:(```)|(?:[\w.-]+:|-)?\u00a0)/.exec(written);
+      if (!found) return undefined;
+      const message = found[1]
+        ? "a Markdown fence is not YAML. Remove that line, and the other fence."
+        : "a no-break space stands where YAML needs a plain one. Type that line's spaces again.";
+      fault = { offset: start + found.index, message };
+      return visit.BREAK;
+    },
+  });
+  return fault;
 }
 
 /** Its offset. The library's own check compares each key with every other, and takes minutes on a large map. */

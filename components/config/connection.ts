@@ -1,5 +1,5 @@
 import type { ConnectionConfig } from "../../cluster/connect";
-import { installerFor, readAddressFile, readInventory } from "../../cluster/inventory";
+import { installerFor, readAddressFile, readInventory, readSchematic } from "../../cluster/inventory";
 import type { Member } from "../../cluster/machines/members";
 import { InputError } from "../../cluster/util/errors";
 import { suggestion } from "../../cluster/util/text";
@@ -11,6 +11,11 @@ import type { StackConfig } from "./schema";
 /** Reads the files that the config names. */
 export function connectionConfigOf(config: StackConfig): ConnectionConfig {
   const { kubeconfig, talosconfig, images } = config;
+  const given = (["inventory", "image", "schematic"] as const).filter((key) => config[key] !== undefined);
+  if (given.length > 1) {
+    const fix = `Keep one. ${PREFIX}images gives single nodes another image.`;
+    throw new InputError(`${given.map((key) => PREFIX + key).join(" and ")}: each names every node's image. ${fix}`);
+  }
   // For a Kubernetes upgrade it is not the version of the nodes.
   const version = traitsOf(config).upgradesKubernetes ? undefined : config.version;
   return {
@@ -21,9 +26,12 @@ export function connectionConfigOf(config: StackConfig): ConnectionConfig {
   };
 }
 
-export function imageOverrideOf({ images = {} }: StackConfig): PlanContext["imageOverride"] {
+export function imageOverrideOf({ images = {}, image, schematic }: StackConfig): PlanContext["imageOverride"] {
+  const spelt = schematic === undefined ? undefined : readSchematic(schematic);
   return (facts, version) => {
-    const entry = images[facts.nodeName];
+    const entry = images[facts.nodeName] ?? image;
+    if (entry === undefined && spelt)
+      return { ...installerFor(spelt.id, version, facts), extensions: spelt.extensions };
     return entry === undefined ? undefined : installerFor(entry, version, facts);
   };
 }

@@ -1,7 +1,7 @@
 // The whole config, as the sum of what each gate, operation and step declares.
 import { z } from "zod";
 import { inventorySource } from "../../cluster/inventory";
-import { imageOverrides } from "../../cluster/inventory/common/images";
+import { imageOverride, imageOverrides } from "../../cluster/inventory/common/images";
 import { projectPath } from "../../cluster/util/paths";
 import { gatesConfig } from "../../gates";
 import { runConfig, type Settings } from "../framework/settings";
@@ -31,6 +31,10 @@ export const stackConfig = settings
     inventory: inventorySource
       .optional()
       .describe("Your own list of nodes. By default the cluster's, each keeping its schematic."),
+    image: imageOverride
+      .optional()
+      .describe("With no inventory: a schematic ID, or an installer image without its tag, for every node."),
+    schematic: projectPath.optional().describe("With no inventory: the path of a schematic file, for every node."),
     images: imageOverrides.optional(),
     addresses: projectPath
       .optional()

@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { nodeName } from "../../util/schemas";
+import { suggestion } from "../../util/text";
+import type { Problems } from "./nodes";
 
 const SCHEMATIC_ID = /^[0-9a-f]{64}$/;
 const ID_IN_IMAGE = /(?<=\/)[0-9a-f]{64}(?=[:@]|$)/;
@@ -14,18 +16,38 @@ const OVERRIDE_HINT = `write a schematic ID of 64 hex digits, or ${REPOSITORY_HI
 
 export const repository = z.string().trim().regex(REPOSITORY, `write ${REPOSITORY_HINT}`);
 
+export const imageOverride = z
+  .string({ error: OVERRIDE_HINT })
+  .trim()
+  .toLowerCase()
+  .refine((entry) => SCHEMATIC_ID.test(entry) || REPOSITORY.test(entry), OVERRIDE_HINT);
+
 export const imageOverrides = z
-  .record(
-    nodeName,
-    z
-      .string({ error: OVERRIDE_HINT })
-      .trim()
-      .toLowerCase()
-      .refine((entry) => SCHEMATIC_ID.test(entry) || REPOSITORY.test(entry), OVERRIDE_HINT),
-  )
+  .record(nodeName, imageOverride)
   .describe("For each node named, a schematic ID or an installer image without its tag. It wins over the inventory.");
 
 export type ImageOverrides = z.output<typeof imageOverrides>;
+
+/** The source of an image that comes from them. */
+export const OVERRIDE = "images in the stack config";
+
+export interface InventoryOptions {
+  /** Such as `v1.13.9`. It wins over the file's, which then need not resolve. */
+  version?: string;
+  images?: ImageOverrides;
+}
+
+export function refuseUnknownOverrides(
+  { images = {} }: InventoryOptions,
+  nodes: { name: string }[],
+  file: string,
+  problems: Problems,
+): void {
+  const names = nodes.map((node) => node.name);
+  for (const name of Object.keys(images)) {
+    if (!names.includes(name)) problems.add(`images: ${file} has no node "${name}".${suggestion(name, names)}`);
+  }
+}
 
 export interface Installer {
   image: string;

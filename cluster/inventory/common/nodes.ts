@@ -19,6 +19,16 @@ export const address = z
   .transform((text) => text.replace(/^\[(.*)\]$/, "$1"))
   .pipe(z.string().regex(/^[\w:[][\w.:%\]-]*$/, ADDRESS_HINT));
 
+const SWITCH_HINT = "write true or false";
+
+/** Go's YAML library also takes `yes` and `on`, and a substituted value arrives as text. */
+export const flag = z
+  .union([z.boolean(), z.stringbool({ truthy: ["true", "yes", "y", "on"], falsy: ["false", "no", "n", "off", ""] })], {
+    error: SWITCH_HINT,
+  })
+  .nullish()
+  .transform(Boolean);
+
 /** The part of a host name before its domain. An address gives none, since names are printed. */
 export function shortName(host: string): string | undefined {
   return isIP(host) ? undefined : host.split(".")[0]?.toLowerCase();
@@ -42,7 +52,21 @@ export function withDistinctNames(nodes: InventoryNode[], file: string, problems
   });
 }
 
-/** talhelper and Ansible skip such a key in silence, so what the user meant and what they get differ. */
+/** The cluster endpoint's host, unless that is known to be one node's own. */
+export function sharedEndpoint(endpoint: unknown, nodes: InventoryNode[]): string[] {
+  const host = hostOf(String(endpoint));
+  if (!host) return [];
+  const isOwn = nodes.some((node) => node.name === host || node.address?.toLowerCase() === host);
+  // An unread address may be the endpoint's, and calling that virtual would leave its node with none.
+  const mayBeOwn = isIP(host) && nodes.some((node) => node.role === "controlplane" && !node.address);
+  return isOwn || mayBeOwn ? [] : [host];
+}
+
+function hostOf(url: string): string | undefined {
+  return URL.canParse(url) ? address.safeParse(new URL(url).hostname).data : undefined;
+}
+
+/** talhelper, topf and Ansible skip such a key in silence, so what the user meant and what they get differ. */
 export function miscasedKeys(keys: string[], known: string[]): string[] {
   return keys.flatMap((key) => {
     const meant = known.find((name) => name !== key && name.toLowerCase() === key.toLowerCase());

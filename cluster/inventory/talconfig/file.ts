@@ -1,17 +1,8 @@
 import { z } from "zod";
 import { fieldPath, parseYaml, readUserFile, validate } from "../../util/files";
 import { miscasedKeys, type Problems, refuseTooManyNodes } from "../common/nodes";
+import { refuseOtherKind } from "../common/wrong-kind";
 import type { Field } from "./fields";
-
-const SWITCH_HINT = "write true or false";
-
-/** Go's YAML library also takes `yes` and `on`, and a substituted value arrives as text. */
-export const flag = z
-  .union([z.boolean(), z.stringbool({ truthy: ["true", "yes", "y", "on"], falsy: ["false", "no", "n", "off", ""] })], {
-    error: SWITCH_HINT,
-  })
-  .nullish()
-  .transform(Boolean);
 
 const mapping = z.record(z.string(), z.unknown(), { error: "write a map of keys and values here" });
 const NODE_KEYS = [
@@ -37,7 +28,9 @@ const talconfig = z.looseObject(
 
 /** The talconfig's top level and its node entries, with no variable substituted yet. */
 export function loadTalconfig(file: string, problems: Problems): { top: Field; entries: Field[] } {
-  const top: Field = { value: validate(talconfig, parseYaml(readUserFile(file), file), file), path: [] };
+  const content = parseYaml(readUserFile(file), file);
+  refuseOtherKind(content, file, "talconfig");
+  const top: Field = { value: validate(talconfig, content, file), path: [] };
   const entries = items(child(top, "nodes"));
   refuseTooManyNodes(entries.length, file);
   const sections = [child(top, "controlPlane"), child(top, "worker"), ...entries];

@@ -5,16 +5,17 @@ import {
   installerFor,
   installerFromTemplate,
   isSchematicId,
+  OVERRIDE,
   repository,
   schematicOf,
 } from "../common/images";
+import { flag } from "../common/nodes";
+import { identifySchematic, type SchematicId } from "../common/schematic";
 import type { Field, Fields } from "./fields";
-import { child, type Entry, flag, inherited } from "./file";
-import { identifySchematic, type SchematicId } from "./schematic";
+import { child, type Entry, inherited } from "./file";
 
 type Choice = Pick<InventoryNode, "image" | "schematic" | "extensions" | "source" | "problem">;
 
-const OVERRIDE = "images in the stack config";
 const optionalText = z.string().nullish();
 const machineSpec = z
   .object({

@@ -3,20 +3,21 @@ import { z } from "zod";
 import type { Inventory, InventoryNode } from "../../machines/inventory";
 import { InputError } from "../../util/errors";
 import { version as versionSchema } from "../../util/schemas";
-import { suggestion } from "../../util/text";
-import type { ImageOverrides } from "../common/images";
-import { address, ifReadable, Problems, refuseTooManyNodes, withDistinctNames } from "../common/nodes";
+import { type InventoryOptions, refuseUnknownOverrides } from "../common/images";
+import {
+  address,
+  flag,
+  ifReadable,
+  Problems,
+  refuseTooManyNodes,
+  sharedEndpoint,
+  withDistinctNames,
+} from "../common/nodes";
 import { type Field, Fields } from "./fields";
-import { child, type Entry, flag, inherited, items, loadTalconfig } from "./file";
+import { child, type Entry, inherited, items, loadTalconfig } from "./file";
 import { InstallerChooser } from "./image";
 import { Patches, type PatchHints } from "./patches";
 import { Talenv } from "./talenv";
-
-export interface InventoryOptions {
-  /** Such as `v1.13.9`. It wins over the file's, which then need not resolve. */
-  version?: string;
-  images?: ImageOverrides;
-}
 
 const HOSTNAME_HINT = "write the machine's host name: letters, digits, dashes and dots";
 const hostname = z.union([z.string(), z.number().transform(String)], { error: HOSTNAME_HINT }).pipe(
@@ -58,10 +59,7 @@ export function readTalconfig(file: string, talenv: string[] | undefined, option
     ...node,
     ...problems.attempt(() => installers.choose(machines[index]!.entry, overrides.get(node.name))),
   }));
-  const names = nodes.map((node) => node.name);
-  for (const name of overrides.keys()) {
-    if (!names.includes(name)) problems.add(`images: ${file} has no node "${name}".${suggestion(name, names)}`);
-  }
+  refuseUnknownOverrides(options, nodes, file, problems);
   problems.throwIfAny();
 
   const vips = [...new Set(machines.map(({ entry }) => entry))].flatMap((entry) => vipsOf(fields, entry, patches));
@@ -69,7 +67,7 @@ export function readTalconfig(file: string, talenv: string[] | undefined, option
     kind: "talos",
     file,
     nodes,
-    virtualAddresses: [...new Set([...vips, ...sharedEndpoint(fields, top, nodes)])],
+    virtualAddresses: [...new Set([...vips, ...sharedEndpoint(fields.peek(child(top, "endpoint")), nodes)])],
     kubernetesVersion: versionSchema.safeParse(fields.peek(child(top, "kubernetesVersion"))).data,
   };
 }
@@ -132,18 +130,4 @@ function vipsOf(fields: Fields, entry: Entry, patches: Patches): string[] {
     ...patches.of(entry).flatMap((patch) => patch.virtualAddresses),
   ];
   return written.flatMap((value) => address.safeParse(fields.peek({ value, path: [] })).data ?? []);
-}
-
-/** The cluster endpoint's host, unless that is known to be one node's own. */
-function sharedEndpoint(fields: Fields, top: Field, nodes: InventoryNode[]): string[] {
-  const host = hostOf(String(fields.peek(child(top, "endpoint"))));
-  if (!host) return [];
-  const isOwn = nodes.some((node) => node.name === host || node.address?.toLowerCase() === host);
-  // An unread address may be the endpoint's, and calling that virtual would leave its node with none.
-  const mayBeOwn = isIP(host) && nodes.some((node) => node.role === "controlplane" && !node.address);
-  return isOwn || mayBeOwn ? [] : [host];
-}
-
-function hostOf(url: string): string | undefined {
-  return URL.canParse(url) ? address.safeParse(new URL(url).hostname).data : undefined;
 }

@@ -1,9 +1,9 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { parseYamlDocuments, readUserFile } from "../../util/files";
-import { ifReadable } from "../common/nodes";
+import { flag, ifReadable } from "../common/nodes";
 import type { Field, Fields } from "./fields";
-import { child, type Entry, flag, items } from "./file";
+import { child, type Entry, items } from "./file";
 
 /** What a patch says about how a node is named and reached. */
 export interface PatchHints {

@@ -1,13 +1,10 @@
 import { existsSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { execaSync } from "execa";
+import { dirname, join } from "node:path";
 import { readUserFile } from "../../util/files";
+import { CIPHERTEXT, decrypt } from "../common/sops";
 
 const DEFAULT_FILES = ["talenv.yaml", "talenv.sops.yaml", "talenv.yml", "talenv.sops.yml"];
-const CIPHERTEXT = "ENC[AES256_GCM,";
 const SOPS_METADATA = /^sops:.*(?:\n(?:[ \t].*)?$)*/m;
-const SOPS_TIMEOUT = 120_000;
-const SOPS_NO_KEY = 128;
 
 /** A variable whose value cannot be known. The message names it and the fix, and holds no value. */
 export class Unresolved extends Error {}
@@ -52,14 +49,11 @@ class TalenvFile {
     return this.content.values.get(name);
   }
 
-  /** Gives the reason if it fails. What sops prints is left out, since it can quote the file. */
+  /** Gives the reason if it fails. */
   private decrypt(): string | undefined {
-    const flags = ["--decrypt", "--input-type", "yaml", "--output-type", "yaml"];
-    const sops = execaSync("sops", [...flags, resolve(this.path)], { reject: false, timeout: SOPS_TIMEOUT });
-    if (sops.code === "ENOENT") return "sops is not on PATH. Install it.";
-    if (sops.exitCode === SOPS_NO_KEY) return "sops has no key that opens it. Give it one, as with SOPS_AGE_KEY_FILE.";
-    if (sops.exitCode !== 0) return `sops could not decrypt it. Run "sops --decrypt ${this.path}" to see why.`;
-    this.content = parseDotenv(sops.stdout);
+    const result = decrypt(this.path);
+    if ("failure" in result) return result.failure;
+    this.content = parseDotenv(result.text);
     return "it is still encrypted after sops has run. Encrypt it only once.";
   }
 }

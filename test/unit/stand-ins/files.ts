@@ -25,6 +25,10 @@ export function talconfig(text, beside = {}, options = {}) {
   return readInventory({ talconfig: write({ "talconfig.yaml": text, ...beside }) }, options);
 }
 
+export function topf(text, beside = {}, options = {}) {
+  return readInventory({ topf: write({ "topf.yaml": text, ...beside }) }, options);
+}
+
 /** A talconfig at v1.13.9 with these entries, written in flow style. */
 export function withNodes(...nodes) {
   return `talosVersion: v1.13.9\nnodes:\n${nodes.map((node) => `  - {${node}}\n`).join("")}`;

@@ -32,3 +32,19 @@ test("a key may recur in another map, or override a merged one", () => {
   const text = "x: &x { a: 1 }\ny: &y { b: 1 }\nz:\n  <<: *x\n  <<: *y\n  a: 2";
   expect(parseYaml(text, "f.yaml")).toMatchObject({ z: { a: 2, b: 1 } });
 });
+
+test.each([
+  ["```yaml\na: 1\n```\n", /^f.yaml:1: a Markdown fence/],
+  ["a: 1\n```\n", /^f.yaml:2: a Markdown fence/],
+  ["a:\n\u00a0\u00a0b: 1\n", /^f.yaml:2: a no-break space/],
+  ["a:\n  - b: 1\n  \u00a0 c: 2\n", /^f.yaml:3: a no-break space/],
+  ["a: 1\nb:\u00a02\n", /^f.yaml:2: a no-break space/],
+  ["a:\n  -\u00a0b\n", /^f.yaml:2: a no-break space/],
+])("what pasting leaves in %j is named", (text, problem) => {
+  expect(problemsOf(() => parseYamlDocuments(text, "f.yaml"))).toEqual([expect.stringMatching(problem)]);
+});
+
+test("a no-break space or a fence within a value is text", () => {
+  const text = 'a: 5\u00a0GB # \u00a0\nb: |\n  ```\n  \u00a0c\nd: "\u00a0"';
+  expect(parseYaml(text, "f.yaml")).toEqual({ a: "5\u00a0GB", b: "```\n\u00a0c\n", d: "\u00a0" });
+});

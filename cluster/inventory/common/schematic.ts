@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
 import { stringify } from "yaml";
 import { z } from "zod";
-import { fieldPath } from "../../util/files";
+import { InputError } from "../../util/errors";
+import { fieldPath, parseYaml, readUserFile } from "../../util/files";
 import { listOf } from "../../util/schemas";
+import { refuseOtherKind } from "./wrong-kind";
 
 const QUOTING = "the image factory may quote or fold this value in its own way";
 const LONGEST_UNFOLDED = 60;
@@ -54,6 +56,16 @@ export function identifySchematic(schematic: unknown): SchematicId {
     id: createHash("sha256").update(text).digest("hex"),
     extensions: extensions.map((name) => name.slice(name.lastIndexOf("/") + 1)),
   };
+}
+
+/** A file as the image factory takes it. */
+export function readSchematic(file: string): { id: string; extensions?: string[] } {
+  const content = parseYaml(readUserFile(file), file);
+  refuseOtherKind(content, file, "schematic");
+  const schematic = identifySchematic(content);
+  if ("id" in schematic) return schematic;
+  const fix = "Correct it, or give its ID from the image factory as paceline:image.";
+  throw new InputError(`${file}: its ID cannot be computed with certainty (${schematic.doubt}). ${fix}`);
 }
 
 function describeDoubt(issue: z.core.$ZodIssue): string {
