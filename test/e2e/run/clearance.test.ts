@@ -117,9 +117,11 @@ describe("with Longhorn", () => {
 
   test("one that comes to refuse it after the plan stops the roll before the cordon", async () => {
     await lab.run("kubectl", ["create", "namespace", "helpers"]);
-    const beforeNode = "kubectl label namespace helpers pod-security.kubernetes.io/enforce=restricted";
+    const beforeNode =
+      "kubectl -n helpers create quota none --hard=pods=0 && " +
+      "kubectl -n helpers wait quota/none --for='jsonpath={.status.used.pods}=0'";
     aimAt("w-1", { namespace: "helpers", hooks: { beforeNode } });
-    expect(await rollFails(lab)).toMatch(/would refuse the trial volume.*violates PodSecurity/);
+    expect(await rollFails(lab)).toMatch(/would refuse the trial volume.*exceeded quota: none/);
     expect(nodeState(lab, "w-1")).toMatchObject({ installs: 0, cordoned: false });
   });
 
