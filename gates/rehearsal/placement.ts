@@ -27,8 +27,10 @@ export function judgePlacement(facts: Facts, node: DetailedNode, context: GateCo
     node,
     open: nodesInService([...facts.model.nodes.values()], nameOf(node), context),
     leaving: [...known.keys()],
-    // If a workload's own pending pod takes the place, nothing is lost.
-    pending: facts.model.pending.filter((pod) => !names.has(workloadName(pod))),
+    // If a workload's own pending pod takes the place, nothing is lost, unless each pod has its own data.
+    pending: facts.model.pending.filter(
+      (pod) => controllerOf(pod)?.kind === "StatefulSet" || !names.has(workloadName(pod)),
+    ),
     specOf(pod) {
       const { spec, template } = known.get(pod)?.creation ?? {};
       return spec ?? { ...pod.spec, nodeName: template?.nodeName };

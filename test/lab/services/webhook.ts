@@ -62,7 +62,14 @@ export async function startWebhook(lab: LabContext, spec: WebhookSpec): Promise<
     { apiVersion, kind: "ValidatingWebhookConfiguration", metadata: { name }, webhooks: [webhook] },
   ]);
   const path = `/api/v1/namespaces/${namespace}/pods${resource === "pods" ? "" : `/${PROBE}/eviction`}?dryRun=All`;
-  const probe = { metadata: { name: PROBE }, spec: { containers: [{ name: "app", image: "app" }] } };
+  // Pod Security comes before any webhook, so the probe must pass it at its strictest.
+  const securityContext = {
+    runAsNonRoot: true,
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ["ALL"] },
+    seccompProfile: { type: "RuntimeDefault" },
+  };
+  const probe = { metadata: { name: PROBE }, spec: { containers: [{ name: "app", image: "app", securityContext }] } };
   await lab.life.until(`the API server to call ${name}`, () => lab.kube.call("POST", path, probe).then(() => isCalled));
   return {
     reviews,

@@ -46,6 +46,6 @@ export async function* forecastSoak(
             ? `${wrong.join("\n")}\nSee ${saveEvidence(`forecast-${seed}`, lab.history(), [output])}`
             : undefined,
       };
-    });
+    }).catch((error) => ({ seed, summary: cluster.summary, failure: String(error.stack) }));
   }
 }

@@ -20,6 +20,7 @@ export interface Outcome {
 
 const isControlled = ({ metadata }: Pod) =>
   metadata.ownerReferences?.some(({ kind }) => /^(Replica|Stateful)Set$/.test(kind));
+const keyOf = ({ metadata }: Pod) => `${metadata.namespace}/${metadata.name}`;
 /** It goes down by itself. */
 const flaps = ({ metadata }: Pod) => metadata.annotations?.["lab/behaviour"] === "flap";
 
@@ -37,7 +38,12 @@ export async function drainAndReturn(lab: Lab, node: string): Promise<Outcome> {
   const before = serving();
   const below = (limit: (had: number) => number, now = serving()) =>
     [...before].filter(([name, had]) => (now.get(name) ?? 0) < limit(had)).map(([name]) => name);
-  const short = () => below((had) => had);
+  // A StatefulSet's pod has its own name and data, so a sibling that starts in its place does not make up for it.
+  const members = containers.serving().filter((pod) => pod.metadata.ownerReferences?.[0]?.kind === "StatefulSet");
+  const short = () => {
+    const now = new Set(containers.serving().map(keyOf));
+    return [...new Set([...below((had) => had), ...members.filter((pod) => !now.has(keyOf(pod))).map(workloadOf)])];
+  };
 
   const [reduced, down] = [new Set<string>(), new Set<string>()];
   const look = () => {

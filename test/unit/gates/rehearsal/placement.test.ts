@@ -68,6 +68,7 @@ test.each([
   ["kept apart from another namespace only", web(ALL, apart("web", HOST, { namespaces: ["other"] })), `reduced ${MOVES}`],
   ["kept apart from every namespace", web(ALL, apart("web", HOST, { namespaceSelector: {} })), `reduced ${WAITS}`],
   ["one too many, kept apart", web([...ALL, undefined], apart("web")), `reduced ${WAITS}`],
+  ["the same in a StatefulSet, where another pod is no substitute", web([...ALL, undefined], { ...apart("web"), owner: "StatefulSet" }), `reduced ${PERHAPS}`, /^warn w-1: app\/web may find no node.*waiting for a node: app\/web-3/],
   ["a pod that others keep away", both(web(["w-1"]), (s) => s.workload("shy", ["w-2", "w-3"], apart("web"))), `down ${WAITS}`],
   ["a pod that follows another", both(web(["w-1"], beside("cache")), (s) => s.workload("cache", ["w-1"])), `down ${MOVES}`],
   ["a pod that follows a pinned one", both(web(["w-1"], beside("cache")), (s) => s.workload("cache", ["w-1"], pinned)), `down ${WAITS}`],
