@@ -1,6 +1,5 @@
 // Whether the objects that a pod refers to exist.
 import { z } from "zod";
-import { hasStatus } from "../util/errors";
 import { type KubeReader, objectPath, type Ref, unlessMissing } from "./client";
 import { configMaps, type Pod, pods, stringMap } from "./kinds";
 import { type PodTemplate, podTemplate } from "./pod-specs";
@@ -11,13 +10,8 @@ const pathOf = (plural: string, ref: Ref): string => objectPath({ ...configMaps,
 
 /** Asks for a table row with no object. Even the metadata may hold the data, in kubectl's last-applied annotation. */
 export async function hasSecret(kube: KubeReader, ref: Ref): Promise<boolean> {
-  try {
-    await kube.transport.send(`${pathOf("secrets", ref)}?includeObject=None`, { headers: AS_TABLE });
-    return true;
-  } catch (error) {
-    if (hasStatus(error, 404)) return false;
-    throw error;
-  }
+  const row = kube.transport.send(`${pathOf("secrets", ref)}?includeObject=None`, { headers: AS_TABLE });
+  return (await unlessMissing(row)) !== undefined;
 }
 
 /** Undefined when there is no such ConfigMap. */

@@ -67,6 +67,11 @@ export function countWorkloads(allPods: Pod[], node: string, now: Date): Workloa
     .map(([workload, members]) => ({ workload, ready: members.filter((pod) => isSteady(pod, now)).length }));
 }
 
+/** A pod with no workload stands for itself. */
+export function nameOfWorkload(pod: Pod): string {
+  return workloadName(pod) ?? nameOf(pod);
+}
+
 /** A crash-looping pod is Ready for a while after each restart. One restart may be no more than its node's reboot. */
 export function isSteady(pod: Pod, now: Date): boolean {
   const isFlapping = pod.status.containerStatuses.some(({ state, lastState, restartCount }) => {

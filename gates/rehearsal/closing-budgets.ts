@@ -1,9 +1,10 @@
 // The roll does not wait for an ignored workload, but its budget does: each pod that fails to come back stays counted.
 import { isReady, nameOf, type PodDisruptionBudget } from "../../cluster/kube/kinds";
 import { count } from "../../cluster/util/text";
+import { nameOfWorkload } from "../drain/workloads";
 import { outageConfig } from "../framework/config";
 import type { GateContext } from "../framework/gate";
-import { nameOfWorkload, type Outlook } from "./outlook";
+import type { Outlook } from "./outlook";
 import { pacingBudget } from "./placement";
 import type { Problem } from "./problem";
 import type { Facts } from "./read";

@@ -3,7 +3,7 @@ import { controllerOf, nodes, pdbs, persistentVolumes, pods, pvcs, statefulSets 
 import { podsInDetail, statefulSetsInDetail, volumesInDetail } from "../../cluster/kube/pod-specs";
 import { groupBy } from "../../cluster/util/collections";
 import { listSome } from "../../cluster/util/text";
-import { isSteady } from "../drain/workloads";
+import { isSteady, nameOfWorkload } from "../drain/workloads";
 import { recently } from "../framework/cache";
 import { ClusterView } from "../framework/cluster-view";
 import { blockOrWait, type Finding, type Gate, type GateContext } from "../framework/gate";
@@ -12,7 +12,7 @@ import { lacksOptIn } from "../framework/opt-in";
 import { when } from "../framework/permissions";
 import { subjectNames, takesDown } from "../framework/targets";
 import { judgeClosingBudgets } from "./closing-budgets";
-import { ENDS, type Effect, nameOfWorkload, type Outlook, outlookOf } from "./outlook";
+import { ENDS, type Effect, type Outlook, outlookOf } from "./outlook";
 import { REHEARSAL_RULES, SECRET_RULES } from "./permissions";
 import type { Problem } from "./problem";
 import { type Facts, readRehearsal } from "./read";

@@ -1,10 +1,10 @@
 // All that one node's turn does to the workloads.
-import { controllerOf, nameOf } from "../../cluster/kube/kinds";
+import { controllerOf } from "../../cluster/kube/kinds";
 import type { DetailedPod } from "../../cluster/kube/pod-specs";
 import { groupBy } from "../../cluster/util/collections";
 import { hasOnlyDeclaredPdbs } from "../drain/evictable";
 import { isClosed } from "../drain/movers";
-import { isSteady, workloadName } from "../drain/workloads";
+import { isSteady, nameOfWorkload } from "../drain/workloads";
 import type { GateContext } from "../framework/gate";
 import { judgeCreation, judgeDeletedClaims, judgeEviction, judgeNamedNode, judgeReferences } from "./admission";
 import { judgeOrder } from "./order";
@@ -31,8 +31,6 @@ export interface Outlook {
   problems: Problem[];
   effects: Effect[];
 }
-
-export const nameOfWorkload = (pod: DetailedPod): string => workloadName(pod) ?? nameOf(pod);
 
 export function outlookOf(facts: Facts, name: string, context: GateContext): Outlook {
   const { policy } = context;

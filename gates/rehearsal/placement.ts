@@ -5,7 +5,7 @@ import { groupBy } from "../../cluster/util/collections";
 import { count, listSome } from "../../cluster/util/text";
 import { isLifted, nodesInService } from "../drain/pdbs";
 import { admits } from "../drain/taints";
-import { isSteady, workloadName } from "../drain/workloads";
+import { isSteady, nameOfWorkload, workloadName } from "../drain/workloads";
 import { outageConfig } from "../framework/config";
 import type { GateContext } from "../framework/gate";
 import { type Drain, type Fate, simulate } from "../scheduler/simulate";
@@ -77,7 +77,7 @@ export function judgePlacement(facts: Facts, node: DetailedNode, context: GateCo
   });
 
   const preempting = [...fates].flatMap(([pod, { victims = [] }]): Problem[] => {
-    const losers = [...new Set(victims.map((victim) => workloadName(victim) ?? nameOf(victim)))];
+    const losers = [...new Set(victims.map(nameOfWorkload))];
     const text = `has room only by preempting pods, among those of ${listSome(losers, 10)}`;
     return losers.length > 0 ? [{ pod, severity: "warn", text }] : [];
   });

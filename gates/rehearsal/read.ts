@@ -20,7 +20,7 @@ import { admissionPolicies } from "../../cluster/kube/webhooks";
 import { groupBy } from "../../cluster/util/collections";
 import { isEvictable, isInstanceManager, podsByPdb } from "../drain/evictable";
 import { type Admission, readAdmission, UNSEEN } from "../drain/movers";
-import { workloadName } from "../drain/workloads";
+import { nameOfWorkload } from "../drain/workloads";
 import { fencesFor } from "../fences/gate";
 import type { ClusterView } from "../framework/cluster-view";
 import type { GateContext } from "../framework/gate";
@@ -76,7 +76,7 @@ export async function readRehearsal(view: ClusterView, context: GateContext): Pr
   ]);
   const live = pods.filter((pod) => !isFinished(pod) && !pod.metadata.deletionTimestamp);
   const model = new Model({ nodes, pods: live, volumes, namespaceLabels: admission.namespaceLabels });
-  const workloads = groupBy(live, (pod) => workloadName(pod) ?? nameOf(pod));
+  const workloads = groupBy(live, nameOfWorkload);
   const podsByBudget = podsByPdb(allBudgets, live);
   const pairs = [...podsByBudget].flatMap(([budget, covered]) => covered.map((pod) => ({ budget, pod })));
   const pairsByPod = groupBy(pairs, ({ pod }) => nameOf(pod));

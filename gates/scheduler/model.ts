@@ -1,11 +1,12 @@
 // The cluster as the scheduler sees it, indexed once for all the drains that are tried on it.
-import { claimsOf, isFinished, nameOf } from "../../cluster/kube/kinds";
+import { claimsOf, nameOf } from "../../cluster/kube/kinds";
 import type { DetailedNode, DetailedPod, DetailedVolume, PodTerm } from "../../cluster/kube/pod-specs";
 import { labelIndex, type Selector, selects } from "../../cluster/kube/selectors";
 import { groupBy } from "../../cluster/util/collections";
 
 export interface Objects {
   nodes: DetailedNode[];
+  /** None that has finished or is being deleted. */
   pods: DetailedPod[];
   volumes: DetailedVolume[];
   namespaceLabels(namespace: string): Record<string, string>;
@@ -30,7 +31,7 @@ export class Model {
   private readonly repulsions = new Map<DetailedPod, Repulsion[]>();
 
   constructor(private readonly objects: Objects) {
-    const live = objects.pods.filter((pod) => !isFinished(pod) && !pod.metadata.deletionTimestamp);
+    const live = objects.pods;
     this.nodes = new Map(objects.nodes.map((node) => [nameOf(node), node]));
     this.podsByNode = groupBy(live, ({ spec }) => spec.nodeName);
     this.pending = live.filter(({ spec }) => !spec.nodeName && !spec.schedulingGates?.length);
