@@ -24,6 +24,8 @@ export interface Answer {
   object?: unknown;
 }
 
+const statusBody = z.object({ message: z.string(), reason: z.string().optional() });
+
 const CAUSES: [RegExp, Refusal["cause"]][] = [
   [/admission webhook "([^"]+)" denied the request/, "denied"],
   [/admission webhook "([^"]+)" does not support dry run/, "no dry runs"],
@@ -38,16 +40,16 @@ export async function admit(kube: KubeReader, path: string, call: Call): Promise
   const { status, body } = await kube.transport.exchange(path, { method: "POST", ...call });
   const object = jsonOrUndefined(body);
   if (status < 300) return { object };
-  const { message: said = "", reason } =
-    z.object({ message: z.string(), reason: z.string().optional() }).safeParse(object).data ?? {};
+  const { message: said = "", reason } = statusBody.safeParse(object).data ?? {};
   const message = describeError(said);
   for (const [pattern, cause] of CAUSES) {
     const match = pattern.exec(message);
     if (match) return { refusal: { cause, status, message, webhook: match[1] } };
   }
+  if (reason === "AlreadyExists") return { refusal: { cause: "exists", status, message } };
   const error = kube.transport.errorFor(status, body);
   if (!(error instanceof ApiError)) throw error;
-  return { refusal: { cause: reason === "AlreadyExists" ? "exists" : "denied", status, message } };
+  return { refusal: { cause: "denied", status, message } };
 }
 
 /** `account` is a service account of kube-system, in whose name to ask. */

@@ -17,6 +17,8 @@ import { type Controllers, copyOf, fromTemplate, type Replacement, templateOf } 
 
 const CALLS_AT_ONCE = 16;
 
+const admittedPod = z.object({ spec: podSpec });
+
 /** What the cluster says of a pod's replacement. */
 export interface Creation {
   /** False for a copy of the running pod, which its controller might make otherwise. */
@@ -108,7 +110,7 @@ function creationOf(pod: DetailedPod, { manifest, controller, isNewer }: Replace
   const refusal = answer.refusal?.cause === "exists" ? undefined : answer.refusal;
   if (controller === undefined) return { isExact: false, refusal };
   const template = podSpec.parse(manifest.spec);
-  const admitted = z.object({ spec: podSpec }).safeParse(answer.object).data?.spec;
+  const admitted = answer.refusal ? undefined : admittedPod.safeParse(answer.object).data?.spec;
   const spec = admitted ?? (isNewer ? { ...template, priority: pod.spec.priority } : undefined);
   return { isExact: true, refusal, template, spec };
 }
