@@ -84,7 +84,8 @@ async function install(installer: string, packages: string[], link: string): Pro
   const prefix = join(attempt, "env");
   console.error(`Installing ${packages.join(", ")} into ${cacheDirectory}`);
   try {
-    const options = ["-qy", "-p", prefix, "--override-channels", "-c", "conda-forge"];
+    // With -q, micromamba does not say why it failed.
+    const options = ["-y", "-p", prefix, "--override-channels", "-c", "conda-forge"];
     await promisify(execFile)(installer, ["create", ...options, ...packages]);
     if (!existsSync(link)) rmSync(link, { force: true });
     symlinkSync(prefix, link);
