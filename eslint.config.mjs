@@ -65,7 +65,7 @@ const syntaxIn = (files, ...allowed) => ({
 });
 
 export default defineConfig(
-  { ignores: ["dist"] },
+  { ignores: ["build", "dist"] },
   js.configs.recommended,
   ts.configs.recommended,
   // An interface that only extends another is how a gate or a step adds its keys to the config.

@@ -8,7 +8,7 @@ const inOneProcess = {
   hookTimeout: 120_000,
 };
 // A lab is a whole control plane, so only one runs at a time.
-const withLab = { fileParallelism: false, testTimeout: 600_000, hookTimeout: 300_000, env: { LAB_QUICK_START: "yes" } };
+const withLab = { fileParallelism: false, testTimeout: 600_000, hookTimeout: 300_000 };
 // The one end-to-end file that `npm test` includes.
 const SMOKE = "test/e2e/upgrade/ordinary.test.ts";
 

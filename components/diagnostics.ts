@@ -1,12 +1,12 @@
 // What a preview or an update reports before its first step.
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./pulumi/sdk";
 import { describeFinding, findingsWith } from "../gates/framework/verdicts";
 import type { RollJob } from "./job";
 import type { Holder } from "./lock/lease";
 import { NodeComponents } from "./node";
 import { describeGroup, groupFindings } from "./plan/grouping";
 import type { Plan } from "./plan/plan";
-import { failUpdate } from "./pulumi/resources";
+import { failUpdate } from "./pulumi/exit";
 
 /** A blocker goes under its node, unless several share it. */
 export async function logFindings(

@@ -1,4 +1,4 @@
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./pulumi/sdk";
 import type { Cluster } from "../cluster/machines/cluster";
 import type { Settings } from "./framework/settings";
 import type { UpdatePlan } from "./plan/hops";
@@ -8,7 +8,7 @@ import type { RunSpec } from "./run/spec";
 export interface RollJob extends UpdatePlan {
   name: string;
   parent: pulumi.Resource;
-  provider(this: void): pulumi.ProviderResource;
+  provider: pulumi.ProviderResource;
   cluster: Cluster;
   settings: Settings;
   /** The `runs` output of the last update. */

@@ -1,8 +1,9 @@
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./pulumi/sdk";
 import { ASKED_TO_PAUSE } from "./framework/pause";
 import type { Settings } from "./framework/settings";
 import { type Operation, shellHooksOf, type ShellStep, type Work } from "./framework/step";
 import { whyClosed } from "./framework/windows";
+import { withoutStackTraces } from "./pulumi/overhead";
 import { Sequence } from "./pulumi/sequence";
 
 /** What the nodes of one roll share. */
@@ -84,7 +85,8 @@ export class NodeComponents {
   ) {}
 
   of(node: string): NodeComponent {
-    const component = this.byName.get(node) ?? new NodeComponent(node, this.args, { parent: this.parent });
+    const component =
+      this.byName.get(node) ?? withoutStackTraces(() => new NodeComponent(node, this.args, { parent: this.parent }));
     this.byName.set(node, component);
     return component;
   }

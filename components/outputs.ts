@@ -1,12 +1,21 @@
 // The `runs` output: the journal as it is after the update, merged with what the stack had.
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./pulumi/sdk";
 import pRetry from "p-retry";
+import { z } from "zod";
 import { describeError } from "../cluster/util/errors";
 import type { RollJob } from "./job";
 import type { StepResult } from "./pulumi/protocol";
 import { mergeRuns, unlessAdopted } from "./record/history";
 import { readJournal } from "./record/journal";
-import type { RunRecord } from "./record/schema";
+import { isFromNewerRelease, runRecord, type RunRecord } from "./record/schema";
+
+/** The runs in the output that the last update left. */
+export function runsIn(found: unknown[]): RunRecord[] {
+  const runLike = z.object({ operation: z.string(), cluster: z.string() });
+  if (found.some((run) => runLike.safeParse(run).success && isFromNewerRelease(run)))
+    throw new Error("the stack's runs output was written by a newer Paceline. Use that release.");
+  return found.flatMap((run) => runRecord.safeParse(run).data ?? []);
+}
 
 /** For an update that made no run. It may have been cancelled while planning, and a later one have ended since. */
 export async function runsByNow({ cluster, plan }: RollJob): Promise<RunRecord[]> {

@@ -1,13 +1,13 @@
 // Registers the resources of one run, and in an update waits for each step.
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./pulumi/sdk";
 import { isPauseRequested } from "./framework/pause";
-import { shellHooksOf, type ShellStep } from "./framework/step";
+import { shellHooksOf, type ShellStep, type Work } from "./framework/step";
 import type { RollJob } from "./job";
 import { NodeComponents } from "./node";
 import type { Plan } from "./plan/plan";
 import type { StepResult } from "./pulumi/protocol";
-import { known } from "./pulumi/resources";
 import type { Sequence } from "./pulumi/sequence";
+import { known } from "./pulumi/values";
 import { workDone } from "./record/schema";
 import type { RunSpec } from "./run/spec";
 
@@ -23,14 +23,25 @@ export function componentsOf({ name, parent, plan, settings, cluster }: RollJob)
   return new NodeComponents(args, parent);
 }
 
+/** A node with nothing to do gets no steps. Those from its earlier turn stay, since to leave them out would be a change. */
+function listedWork({ plan, given }: RollJob, hop?: string): Work[] {
+  const earlier = plan.history.filter(
+    (run) => run.stack === given.stack && run.operation === operationOf(plan) && run.converge?.hop === hop,
+  );
+  const hadTurn = new Set(earlier.flatMap(({ summary }) => summary.map(({ node }) => node)));
+  return plan.work.filter(({ node, due }) => due || hadTurn.has(node));
+}
+
 export async function runSteps(
   job: RollJob,
   sequence: Sequence,
   stackId: pulumi.Output<string>,
   nodes: NodeComponents,
+  hop?: string,
 ): Promise<StepResult | undefined> {
   const { name, parent, plan, settings } = job;
   const work = plan.work.filter((item) => item.due);
+  const listed = listedWork(job, hop);
   const due = plan.isDue;
   const { cluster, deferred, digest, approval, converge } = plan;
   const expectedGates = plan.results.map(({ gate }) => gate);
@@ -58,7 +69,7 @@ export async function runSteps(
   // Pulumi before 3.131 copies the old dependencies of a step that `--target` skips without their parents, and then
   // refuses its own state. So nothing follows a skipped Begin, and every node's component precedes the first step.
   if (sequence.wasSkipped) return undefined;
-  if (sequence.isGoing) for (const { node } of plan.work) await known(nodes.of(node).urn);
+  if (sequence.isGoing) for (const { node } of listed) await known(nodes.of(node).urn);
 
   const hasBegun = work.length > 0 && sequence.isGoing;
   const { beforeRun, afterRun } = shellHooksOf(settings);
@@ -68,7 +79,7 @@ export async function runSteps(
     else if (step && sequence.isGoing) await sequence.idleShell(`${name}-${step.name}`, parent);
   };
   await hook(beforeRun);
-  for (const item of plan.work) {
+  for (const item of listed) {
     if (sequence.isGoing) await nodes.of(item.node).registerSteps(sequence, item);
   }
   await hook(afterRun, { PACELINE_STATUS: sequence.status });

@@ -1,6 +1,6 @@
 // Registers what an update holds: the cluster's identity, the footprint, the return of a node that was shut down, and a
 // run for each hop.
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./pulumi/sdk";
 import pRetry from "p-retry";
 import { describeError, Unreachable } from "../cluster/util/errors";
 import { findingsWith, resultOf } from "../gates/framework/verdicts";
@@ -15,8 +15,9 @@ import type { Plan } from "./plan/plan";
 import { saveSummary, summarisePlan } from "./plan/summary";
 import { describePlan } from "./plan/text";
 import { declareFootprint } from "./pulumi/footprint";
-import { ClusterIdentity, known } from "./pulumi/resources";
+import { ClusterIdentity } from "./pulumi/resources";
 import { Sequence } from "./pulumi/sequence";
+import { known } from "./pulumi/values";
 import { withOtherClusters } from "./record/history";
 import type { RunRecord } from "./record/schema";
 import { componentsOf, runSteps } from "./register-run";
@@ -31,7 +32,7 @@ function blockersOf({ results }: Plan): string[] {
 }
 
 export async function roll(job: RollJob): Promise<RollResult> {
-  const { name, parent, plan, settings, hops, returning } = job;
+  const { name, parent, provider, plan, settings, hops, returning } = job;
   const nodes = componentsOf(job);
   const text = describePlan(plan, hops, returning?.plan);
   await pulumi.log.info(text, parent);
@@ -40,7 +41,6 @@ export async function roll(job: RollJob): Promise<RollResult> {
   const isDue = [job, returning, ...hops].some((each) => each?.plan.isDue);
   await logFindings(plan, parent, nodes);
 
-  const provider = job.provider();
   const identity = new ClusterIdentity(
     name,
     { cluster: blockers.length > 0 ? "" : plan.cluster, confirmed: settings.clusterId === plan.cluster },
@@ -57,8 +57,8 @@ export async function roll(job: RollJob): Promise<RollResult> {
   const sequence = new Sequence(name, provider);
   let runs: RunRecord[] | undefined;
   const made: RunRecord[] = [];
-  async function register(run: RollJob, components: NodeComponents): Promise<void> {
-    const finish = await runSteps(run, sequence, identity.stackId, components);
+  async function register(run: RollJob, components: NodeComponents, hop?: string): Promise<void> {
+    const finish = await runSteps(run, sequence, identity.stackId, components, hop);
     if (!run.plan.isDue || pulumi.runtime.isDryRun()) return;
     runs = await runsAfter(run, finish);
     const own = runs.findLast(({ number }) => number === sequence.runNumber);
@@ -93,7 +93,7 @@ export async function roll(job: RollJob): Promise<RollResult> {
     const run = { ...job, name: `${name}-${hop.key}`, plan: await planNow(job, hop, runs ?? plan.history) };
     const components = componentsOf(run);
     if (run.plan !== hop.plan && (await isBlocked(hop.key, run.plan, components))) break;
-    await register(run, components);
+    await register(run, components, hop.key);
   }
   if (pulumi.runtime.isDryRun() && isDue) return { status: "succeeded", blockers };
   const status = blockers.length > 0 ? "failed" : sequence.status;

@@ -1,23 +1,12 @@
-import * as pulumi from "@pulumi/pulumi";
-import { describeError, InputError } from "../cluster/util/errors";
 import type { RollArgs } from "./args";
-import { connectionConfigOf, connectWith, imageOverrideOf, requireKnownNodes } from "./config/connection";
-import { describeOnce, mergeKeys, readOnce } from "./framework/once";
-import { configInForce } from "./config/parse";
-import { fromPulumiConfig } from "./config/pulumi-config";
-import type { RollJob } from "./job";
-import { webhookConfig } from "./node-hooks/webhook";
-import { describeEnding } from "./outcome";
-import { planUpdate } from "./plan/update";
 import type { BoundaryRow } from "./plan/plan";
-import { saveSummary } from "./plan/summary";
+import { dynamicProvider } from "./pulumi/dynamic";
 import { EarlierOutputs } from "./pulumi/earlier-outputs";
-import { announceBlocked } from "./pulumi/notice";
-import { dynamicProvider, failUpdate, known, unknownInPreview } from "./pulumi/resources";
+import { dropRegistrationMessages } from "./pulumi/overhead";
+import * as pulumi from "./pulumi/sdk";
+import { known, unknownInPreview } from "./pulumi/values";
 import type { RunRecord } from "./record/schema";
-import { roll, type RollResult } from "./register";
-
-type Result = RollResult & { stateBoundary?: BoundaryRow[]; summary?: string };
+import type { Result } from "./update";
 
 /** One paced operation on a cluster's nodes. What depends on it waits for it, and is held back if it fails. */
 export class Roll<Operation extends string = string> extends pulumi.ComponentResource {
@@ -60,93 +49,18 @@ export class Roll<Operation extends string = string> extends pulumi.ComponentRes
     else if ((await known(this.status)) !== "succeeded") await new Promise(() => undefined);
   }
 
-  private async perform(name: string, given: Record<string, unknown>): Promise<Result> {
+  private async perform(name: string, args: Record<string, unknown>): Promise<Result> {
+    dropRegistrationMessages();
     // Known only once all that the Roll depends on is done, which the plan should see.
     await known(this.urn);
-    let made: pulumi.ProviderResource | undefined;
-    const provider = (): pulumi.ProviderResource => (made ??= dynamicProvider(name, this));
-    const result = await this.planAndRoll(name, given, provider).catch((error: unknown) => this.refuse(name, error));
-    const { status, blockers, runs } = result;
-    if (status !== "succeeded") failUpdate();
-    const isPreview = pulumi.runtime.isDryRun();
-    const url = blockers.length > 0 && !isPreview && webhookOf(given);
-    if (url) {
-      const blocked = { url, stack: stackName(), blockers, lastRun: runs?.at(-1)?.number };
-      await announceBlocked(name, blocked, { parent: this, provider: provider() });
-    }
-    const summary = describeEnding(result);
-    if (status !== "succeeded") await pulumi.log.error(summary);
-    else if (!isPreview) await pulumi.log.info(summary);
-    return { ...result, summary: summary.replace("\n", " ") };
-  }
-
-  /** For an update that could not be planned. */
-  private async refuse(roll: string, error: unknown): Promise<Result> {
-    const isBadInput = error instanceof InputError;
-    const blockers = isBadInput ? error.problems : [describeError(error)];
-    for (const blocker of blockers) await pulumi.log.error(blocker, this);
-    const findings = blockers.map((found) => ({ gate: "plan", found }));
-    saveSummary(() => ({ roll, state: "blocked", isBadInput, hops: [], blockers: findings, warnings: [], text: "" }));
-    return { status: "failed", blockers };
-  }
-
-  private async planAndRoll(
-    name: string,
-    args: Record<string, unknown>,
-    provider: RollJob["provider"],
-  ): Promise<Result> {
-    const { config, settings } = configInForce(lastingConfig(args));
-    const connection = connectionConfigOf(settings);
-    const stack = stackName();
-    const stackRuns = await new EarlierOutputs(name, this).runs();
-    const cluster = await connectWith(settings, connection);
-    const { inventory } = cluster;
-    try {
-      if (!inventory) requireKnownNodes("images", Object.keys(settings.images ?? {}), cluster.members);
-      const { plan, hops, returning } = await planUpdate(
-        cluster,
-        settings,
-        stack,
-        imageOverrideOf(settings),
-        stackRuns,
-      );
-      const result = await roll({
-        name,
-        parent: this,
-        provider,
-        cluster,
-        settings,
-        plan,
-        hops,
-        returning,
-        stackRuns,
-        // The work has each node's own machine config, and the steps need no other.
-        given: {
-          config: { ...config, inventory: undefined },
-          inventory,
-          fallback: connection.fallback,
-          stack,
-          once: describeOnce(),
-        },
-      });
-      return { ...result, stateBoundary: plan.stateBoundary };
-    } finally {
-      cluster.close();
-    }
-  }
-}
-
-const stackName = (): string => `${pulumi.getProject()}/${pulumi.getStack()}`;
-
-function lastingConfig(args: Record<string, unknown>): Record<string, unknown> {
-  return { ...fromPulumiConfig(pulumi.runtime.allConfig()), ...args };
-}
-
-/** Even a config with a mistake in another key has its webhook. */
-function webhookOf(args: Record<string, unknown>): string | undefined {
-  try {
-    return webhookConfig.webhook.parse(mergeKeys(lastingConfig(args), readOnce()).webhook);
-  } catch {
-    return undefined;
+    // First, since the engine does nothing else while it starts a provider.
+    const earlierRuns = new EarlierOutputs(name, this).list("runs");
+    await Promise.allSettled([earlierRuns]);
+    // The provider's process starts while the rest of Paceline loads. The log's round trip lets the request leave.
+    const provider = dynamicProvider(name, this);
+    await pulumi.log.debug("loading Paceline", this);
+    // eslint-disable-next-line @typescript-eslint/no-require-imports -- not before the provider has been asked for
+    const { update } = require("./update") as typeof import("./update");
+    return update({ name, args, parent: this, provider, earlierRuns });
   }
 }

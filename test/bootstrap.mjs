@@ -1,4 +1,4 @@
-// Makes a fresh clone ready: installs the npm packages if they are missing, then compiles.
+// Makes a fresh clone ready: installs the npm packages if they are missing, then builds.
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -13,3 +13,4 @@ function run(command, ...args) {
 
 if (!existsSync(`${root}node_modules/.package-lock.json`)) run("npm", "ci", "--ignore-scripts", "--include=dev");
 run(process.execPath, "node_modules/typescript/bin/tsc");
+run(process.execPath, "bundle.mjs");

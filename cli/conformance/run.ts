@@ -1,8 +1,5 @@
 // Connects with the user's credentials, and makes the report.
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
-import { z } from "zod";
 import { isFlatcar } from "../../cluster/connect";
 import { connectFlatcar } from "../../cluster/flatcar";
 import { Kube } from "../../cluster/kube/client";
@@ -16,6 +13,7 @@ import { NodeApi, Router } from "../../cluster/talos/router";
 import { readTalosconfig } from "../../cluster/talos/talosconfig";
 import { groupBy } from "../../cluster/util/collections";
 import { Unreachable } from "../../cluster/util/errors";
+import { ownPackage } from "../init/own-package";
 import { Halt, isFault, mismatch, type Scene, type Target, unread } from "./check";
 import { runsOtherSystem } from "./each-node";
 import { inTime, noteOf, withClue } from "./failures";
@@ -123,10 +121,7 @@ async function targetOf(kube: Kube, system: System, registered: KubeNode[], apiH
 }
 
 function ownVersion(): Versions[number] {
-  // The compiled file is one folder deeper than its source.
-  const manifest = ["../..", "../../.."].map((up) => join(__dirname, up, "package.json")).find(existsSync) ?? "";
-  const { version } = z.object({ version: z.string() }).parse(JSON.parse(readFileSync(manifest, "utf8")));
-  return [say`Paceline`, say`${Words.version(version)}, on Node.js ${Words.version(process.version)}`];
+  return [say`Paceline`, say`${Words.version(ownPackage.version)}, on Node.js ${Words.version(process.version)}`];
 }
 
 /** As Kubernetes reports them, so that a node which does not answer is counted too. */

@@ -78,7 +78,7 @@ export function kind<Shape extends z.ZodRawShape>(
   plural: string,
   shape: Shape,
 ): Kind<z.infer<z.ZodObject<Shape>> & KubeObject> {
-  const declared = { apiVersion, plural, schema: z.intersection(z.object(shape), z.object({ metadata })) };
+  const declared = { apiVersion, plural, schema: withShape(z.object({ metadata }), shape) };
   declaredKinds.push(declared);
   return declared;
 }
@@ -88,9 +88,21 @@ export function withFields<Item extends KubeObject, Shape extends z.ZodRawShape>
   base: Kind<Item>,
   shape: Shape,
 ): Kind<z.infer<z.ZodObject<Shape>> & Item> {
-  const declared = { ...base, base, schema: z.intersection(base.schema, z.object(shape)) };
+  const declared = { ...base, base, schema: withShape(base.schema, shape) };
   declaredKinds.push(declared);
   return declared;
+}
+
+/** As an intersection, but that would compare and copy the whole of each object. Only shared keys need it. */
+function withShape<Item, Shape extends z.ZodRawShape>(
+  schema: z.ZodType<Item>,
+  shape: Shape,
+): z.ZodType<z.infer<z.ZodObject<Shape>> & Item> {
+  if (!(schema instanceof z.ZodObject)) return z.intersection(schema, z.object(shape));
+  const own = schema.shape as z.ZodRawShape;
+  const added = Object.entries(shape).map(([key, field]) => [key, own[key] ? z.intersection(own[key], field) : field]);
+  const extended: z.ZodType = schema.safeExtend(Object.fromEntries(added) as never);
+  return extended as z.ZodType<z.infer<z.ZodObject<Shape>> & Item>;
 }
 
 /** `namespace/name`. */

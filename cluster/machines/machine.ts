@@ -169,6 +169,8 @@ export interface Machine {
   readFile(path: string): Promise<Buffer | undefined>;
   /** Undefined when there is no such folder. */
   listFiles(path: string, options?: { recursive?: boolean }): Promise<FileEntry[] | undefined>;
+  /** Talos only. The plain files below a folder, in one call, by their paths from it. It may leave some out. */
+  copyFolder?(path: string): Promise<Map<string, Buffer>>;
   /** The text of the node's configuration. It holds secrets. */
   config(): Promise<string | undefined>;
   /** Talos only. The config of its next boot, if one has been applied or staged in this one. */
@@ -181,8 +183,11 @@ export interface Machine {
   answers?(way: Way): Promise<boolean>;
   /** Talos only. */
   kubeletLaunch?(): Promise<KubeletLaunch>;
-  /** What the next boot will run, where that can be told. `switches` says that it is not the running image. */
-  nextBoot(): Promise<{ version?: string; switches: boolean } | undefined>;
+  /**
+   * What the next boot will run, where that can be told. `switches` says that it is not the running image. `known` is
+   * what `describe` has just given.
+   */
+  nextBoot(known?: MachineFacts): Promise<{ version?: string; switches: boolean } | undefined>;
   /** Talos only. */
   bootStatus?(): Promise<BootStatus>;
   /**

@@ -200,6 +200,7 @@ export const api = {
   serviceHistories: machine("ServiceList", "Empty", "HistoriesReply", ofOneNode(histories)),
   logs: machine("Logs", "LogsRequest", "Data", data),
   read: machine("Read", "Path", "Data", data),
+  copy: machine("Copy", "Path", "Data", data),
   list: machine("List", "ListRequest", "FileInfo", fileInfo),
   getResource: rpc("/cosi.resource.State/Get", "ResourceRequest", "ResourceReply", resource),
   // The YAML form of this resource differs between releases, and for some texts is not valid.

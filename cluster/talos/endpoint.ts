@@ -139,6 +139,7 @@ export class Endpoint {
         // TLS does not allow an IP address as the server's name. `verify` still checks the real one.
         ...(isIP(host) ? { "grpc.ssl_target_name_override": "talos" } : {}),
         "grpc.enable_retries": 0,
+        "grpc.enable_channelz": 0,
         "grpc.enable_http_proxy": 0,
         "grpc.use_local_subchannel_pool": 1,
         "grpc.service_config_disable_resolution": 1,

@@ -1,10 +1,13 @@
+import { gunzipSync } from "node:zlib";
+import { extract } from "tar-stream";
 import type { FileEntry } from "../machines/machine";
 import { api, type Data } from "./api";
 import { TalosError } from "./failures";
 import { unlessMissing } from "./resources";
-import type { NodeApi } from "./router";
+import { collect, type NodeApi } from "./router";
 
 const FILE_TIMEOUT = 60_000;
+const MAX_ARCHIVE_BYTES = 128 * 1024 * 1024;
 const MISSING = /: (no such file or directory|not a directory)$/;
 
 // Go's file mode keeps the type in its high bits.
@@ -21,6 +24,18 @@ export function bytesOf({ metadata, bytes }: Data): Buffer {
 export async function readFile(node: NodeApi, path: string, timeout = FILE_TIMEOUT): Promise<Buffer | undefined> {
   const chunks = await unlessMissing(node.readAll(api.read, { path }, timeout));
   return chunks && Buffer.concat(chunks.map(bytesOf));
+}
+
+export async function copyFolder(node: NodeApi, path: string): Promise<Map<string, Buffer>> {
+  const chunks = await node.readAll(api.copy, { path }, FILE_TIMEOUT);
+  const archive = extract();
+  archive.end(gunzipSync(Buffer.concat(chunks.map(bytesOf)), { maxOutputLength: MAX_ARCHIVE_BYTES }));
+  const files = new Map<string, Buffer>();
+  for await (const entry of archive) {
+    const parts = await collect(entry as AsyncIterable<Buffer>);
+    if (entry.header.type === "file") files.set(entry.header.name, Buffer.concat(parts));
+  }
+  return files;
 }
 
 export async function listFiles(node: NodeApi, root: string, recurse: boolean): Promise<FileEntry[] | undefined> {

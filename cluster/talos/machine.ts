@@ -22,7 +22,7 @@ import { applyConfig, checkConfig } from "./apply-config";
 import { TalosDiagnostics } from "./diagnostics";
 import { TalosEtcd } from "./etcd";
 import { TalosError } from "./failures";
-import { listFiles, readFile } from "./files";
+import { copyFolder, listFiles, readFile } from "./files";
 import { legacyUpgrade } from "./legacy-upgrade";
 import { IMAGE_STORE, INSTALL_TIMEOUT, lifecycleUpgrade, pullImage } from "./lifecycle-upgrade";
 import { findResource, getResource, listResources, readMachineConfig, resources } from "./resources";
@@ -95,6 +95,10 @@ export class TalosMachine implements Machine {
     return listFiles(this.node, path, options?.recursive ?? false);
   }
 
+  copyFolder(path: string): Promise<Map<string, Buffer>> {
+    return copyFolder(this.node, path);
+  }
+
   config(): Promise<string | undefined> {
     return readMachineConfig(this.node);
   }
@@ -120,8 +124,11 @@ export class TalosMachine implements Machine {
     return { args, featureGates: Object.keys(config?.featureGates ?? {}) };
   }
 
-  async nextBoot(): Promise<{ version?: string; switches: boolean } | undefined> {
-    const [facts, variable] = await Promise.all([this.describe(), this.readFile(loaderVariable("LoaderEntryDefault"))]);
+  async nextBoot(known?: MachineFacts): Promise<{ version?: string; switches: boolean } | undefined> {
+    const [facts, variable] = await Promise.all([
+      known ?? this.describe(),
+      this.readFile(loaderVariable("LoaderEntryDefault")),
+    ]);
     const entry = variable?.subarray(EFI_ATTRIBUTE_BYTES).toString("utf16le").replace(/\0+$/, "");
     // Under GRUB the variable is at most a leftover.
     if (!facts.bootedWithUki || !entry) return undefined;

@@ -118,8 +118,15 @@ export async function unlessMissing<Value>(reading: Promise<Value>): Promise<Val
   }
 }
 
+/** Nodes mostly give the same texts, and parsing one takes longer than asking for it. */
+const parsed = new Map<string, unknown>();
+const TEXTS_KEPT = 100;
+
 function specOf<Spec>({ type, spec }: Kind<Spec>, { resource }: ResourceReply): Spec {
-  const result = spec.safeParse(parseYaml(resource.spec.yamlSpec, type));
+  const text = resource.spec.yamlSpec;
+  if (parsed.size > TEXTS_KEPT) parsed.clear();
+  if (!parsed.has(text)) parsed.set(text, parseYaml(text, type));
+  const result = spec.safeParse(parsed.get(text));
   if (result.success) return result.data;
   throw new TalosError(`Paceline cannot read this node's ${type}: ${z.prettifyError(result.error)}`);
 }

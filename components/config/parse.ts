@@ -29,7 +29,8 @@ export function parseConfig(config: Record<string, unknown>): StackConfig {
   const isBlank = (value: unknown): boolean => value === null || (typeof value === "string" && value.trim() === "");
   const empty = Object.entries(NEVER_EMPTY).filter(([key]) => [config[key]].flat().every(isBlank));
   const rest = { ...config, ...Object.fromEntries(empty.map(([key]) => [key, undefined])) };
-  const result = stackConfig.safeParse(rest, { error: unknownKeyMessage });
+  // It is parsed once, which does not pay for compiling its schema.
+  const result = stackConfig.safeParse(rest, { error: unknownKeyMessage, jitless: true });
   const { gates = {}, gateModules = [] } = gateKeys.safeParse(config).data ?? {};
   // With gates of the user's own, the names are checked once their modules are loaded.
   const unknown = gateModules.length > 0 ? [] : unknownGates(Object.keys(gates));

@@ -1,5 +1,5 @@
 // What stays in the cluster between runs, for those who ask for it: a namespace, an account and etcd's alerts.
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./sdk";
 import { clusterIdentity } from "../../cluster/connect";
 import type { Kube } from "../../cluster/kube/client";
 import { servedKinds } from "../../cluster/kube/discovery";
@@ -11,7 +11,7 @@ import { prometheusRule } from "../alerts/prometheus-rule";
 import type { Settings } from "../framework/settings";
 import { accountRules } from "../rbac/account";
 import { HOME_NAMESPACE } from "../record/journal";
-import { known } from "./resources";
+import { known } from "./values";
 
 const MARK = "paceline.dev/footprint";
 const labels = { [MARK]: "true" };

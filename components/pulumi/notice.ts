@@ -1,9 +1,10 @@
 // Tells the webhook of a blocked update. The stack's state remembers what has been told, so no reason is told twice.
 import { createHash } from "node:crypto";
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./sdk";
 import { blockedMessage } from "../node-hooks/webhook";
 import type { NoticeInputs } from "./protocol";
-import { known, NoticeResource } from "./resources";
+import { NoticeResource } from "./resources";
+import { known } from "./values";
 
 export interface Blocked {
   url: string;

@@ -1,10 +1,11 @@
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./sdk";
 import { withOnce } from "../framework/once";
 import type { ShellStep } from "../framework/step";
 import type { ShellResult } from "../record/schema";
 import type { StepResult } from "./protocol";
-import { known, type StepArgs, StepResource, unknownInPreview } from "./resources";
+import { type StepArgs, StepResource } from "./resources";
 import { keepShell, runShell } from "./shell";
+import { known, unknownInPreview } from "./values";
 
 // The program is not told which command runs it, and these look the same from here.
 const SKIPPED =

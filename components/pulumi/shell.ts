@@ -1,5 +1,5 @@
 import { relative } from "node:path";
-import * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "./sdk";
 import { projectFolder } from "../../cluster/util/paths";
 import type { ShellStep } from "../framework/step";
 import type { ShellResult } from "../record/schema";

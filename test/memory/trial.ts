@@ -22,6 +22,8 @@ export interface Result {
   calls: number;
   log: string[];
   world: World;
+  /** Those that the first stack has ever had, as `Drain roll-w-1`. */
+  resources: string[];
 }
 
 export async function play(product: Product, scenario: Scenario): Promise<Result> {
@@ -64,6 +66,7 @@ class Trial {
     return {
       violations,
       updates: outcomes.updates,
+      resources: [...this.stacks[0]!.resources.keys()],
       struck: faults.struck,
       calls: network.calls,
       log: world.log,

@@ -16,8 +16,6 @@ const { values, positionals } = parseArgs({
 const seeds = positionals.length > 0 ? positionals.map(Number) : [...Array(Number(values.count)).keys()];
 if (!seeds.every(Number.isInteger)) throw new Error("A seed is a whole number.");
 
-process.env.LAB_QUICK_START = "yes";
-
 async function main(): Promise<void> {
   let [passed, failed, last] = [0, 0, performance.now()];
   const totals: Record<string, number> = {};

@@ -17,7 +17,7 @@ export async function imageAtNextBoot(
   facts: MachineFacts,
   cause: string,
 ): Promise<NextImage | undefined> {
-  const next = await view.cluster.machine(node).nextBoot();
+  const next = await view.cluster.machine(node).nextBoot(facts);
   const version = next ? next.version : unbootedVersion(history, node, facts);
   if (!(next ? next.switches : version)) return undefined;
   const image = version ?? "another image";

@@ -138,7 +138,8 @@ async function stagedImages({ view, history }: PlanContext, work: Work[]): Promi
   const latest = latestByNode(history);
   const targets = new Map(work.filter(({ due, from }) => due && from).map(({ node, target }) => [node, target]));
   const answers = await askEach([...targets.keys()], async (node): Promise<Omit<Finding, "node"> | undefined> => {
-    const [facts, next] = await Promise.all([view.facts(node), view.cluster.machine(node).nextBoot()]);
+    const facts = await view.facts(node);
+    const next = await view.cluster.machine(node).nextBoot(facts);
     const earlier = upgrades.get(node);
     if (next?.switches && next.version === targets.get(node)?.version) {
       return {

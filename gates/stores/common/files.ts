@@ -5,7 +5,7 @@ import { redact } from "../../../cluster/util/redaction";
 import type { MachineReader } from "../../framework/cluster-view";
 
 /** A node's disk, or a copy of part of it. */
-export type Files = Pick<MachineReader, "readFile" | "listFiles">;
+export type Files = Pick<MachineReader, "readFile" | "listFiles" | "copyFolder">;
 
 const FILES_AT_ONCE = 16;
 const MAX_LINKS = 8;

@@ -7,6 +7,7 @@ import type { RecordFile } from "./record";
 
 const MAX_RECORDS = 50_000;
 const MAX_RECORD_BYTES = 5 * 1024 * 1024;
+const MAX_COPY_BYTES = 32 * 1024 * 1024;
 
 /** Folders below nodes/. */
 const [TARGET, PORTAL, IFACE] = [1, 2, 3];
@@ -46,12 +47,22 @@ export async function readDatabase(files: Files, root: string): Promise<Database
   const huge = wanted.find((entry) => entry.size > MAX_RECORD_BYTES);
   if (huge) throw new InputError(`${showPath(huge.path)} is larger than the limit of 5 MB. Move it out of nodes/.`);
 
-  const records = await readEach(wanted, async ({ path, depth, linked }) => {
-    const bytes = await files.readFile(path);
+  // The listing says what there is. A copy only saves calls, so whatever it lacks or contradicts is read by itself.
+  const copied = isWorthCopying(entries) ? await files.copyFolder?.(top.path).catch(() => undefined) : undefined;
+  const records = await readEach(wanted, async ({ path, size, depth, linked }) => {
+    const copy = copied?.get(path.slice(start.path.length + 1));
+    const bytes = copy?.length === size ? copy : await files.readFile(path);
     // A detach removes its record at any time.
     return bytes ? [{ path, bytes, linked, iface: depth === IFACE ? posix.basename(path) : undefined }] : [];
   });
   return { root, records: records.flat(), strays };
+}
+
+/** A folder at the last level may hold anything, of any size. */
+function isWorthCopying(entries: Reached[]): boolean {
+  const sizes = entries.filter(({ type }) => type === "file").map(({ size }) => size);
+  const goesDeeper = entries.some(({ type, depth }) => type === "directory" && depth === IFACE);
+  return sizes.length > 1 && !goesDeeper && sizes.reduce((sum, size) => sum + size) <= MAX_COPY_BYTES;
 }
 
 async function walk(files: Files, from: Reached, realPath: string): Promise<Reached[]> {

@@ -13,7 +13,6 @@ import { cacheDirectory, DYNAMIC_PROVIDER, LANGUAGE_HOST, RESOURCE_PLUGINS } fro
 
 const CHECKOUT = resolve(process.env.LAB_CHECKOUT ?? join(__dirname, "../../.."));
 const [PROJECT, STACK, MAIN] = ["paceline", "lab", "stacks/main.js"];
-const QUICK_START = join(__dirname, "quick-start.cjs");
 const SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d";
 
 const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
@@ -150,7 +149,6 @@ export class Project {
     return {
       ...(Object.fromEntries(inherited) as Record<string, string>),
       PWD: this.directory,
-      LAB_CHECKOUT: CHECKOUT,
       KUBECONFIG: join(directory, "kubeconfig"),
       KUBECACHEDIR: join(directory, "kube-cache"),
       TALOSCONFIG: join(directory, "no-talosconfig"),
@@ -160,7 +158,6 @@ export class Project {
       PULUMI_SKIP_UPDATE_CHECK: "true",
       PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
       NODE_COMPILE_CACHE: join(cacheDirectory, "node"),
-      ...(process.env.LAB_QUICK_START && { NODE_OPTIONS: `--require ${JSON.stringify(QUICK_START)}` }),
       ...env,
       PATH: [join(directory, "bin"), env.PATH, bin, process.env.PATH].filter(Boolean).join(delimiter),
     };

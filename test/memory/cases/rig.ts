@@ -12,13 +12,14 @@ export const UPGRADE: Wish = { operation: "upgrade", version: "v1.13.8" };
 /** By default an upgrade of w-1. Every fault must strike, and the referee must find nothing. */
 export async function playCleanly(given: Partial<Scenario>) {
   const scenario = { cluster: SMALL, nodes: ["w-1"], wishes: [UPGRADE], ...given };
-  const { violations, struck, updates, world, log } = await play(product, scenario);
+  const { violations, struck, updates, world, log, resources } = await play(product, scenario);
   onTestFailed(() => console.log(log.join("\n")));
   expect(violations).toEqual([]);
   expect(struck).toHaveLength(scenario.faults?.length ?? 0);
   return {
     world,
     updates,
+    resources,
     log: log.join("\n"),
     /** The node that the scenario names first. */
     node: world.machine(scenario.nodes?.[0] ?? "w-1"),

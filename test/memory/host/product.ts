@@ -29,7 +29,8 @@ export class Product {
   private readonly dist: string;
 
   constructor(checkout: string) {
-    this.dist = resolve(checkout, "dist");
+    // The modules from which the bundle is made, since it has no seams. The first release ran them from dist.
+    this.dist = resolve(checkout, existsSync(join(checkout, "bundle.mjs")) ? "build" : "dist");
     if (!existsSync(this.dist)) throw new Error(`${checkout} is not built. Run \`npm run build\` there.`);
   }
 
@@ -60,6 +61,7 @@ class Copy {
     const cwd = process.cwd();
     const env = new Proxy({}, { get: (_, name: string) => this.session.env?.[name] });
     this.globals = { ...timeGlobals(update), process: { env, cwd: () => cwd, once() {} } };
+    const sdk = () => pulumiSdk(update, (id) => this.load(id));
     this.standIns = {
       "node:fs": () => files["node:fs"],
       "node:fs/promises": () => files["node:fs/promises"],
@@ -69,7 +71,8 @@ class Copy {
       "@kubernetes/client-node": () => ({}),
       execa: () => ({}),
       yaml: () => ({ ...yaml, parseAllDocuments }),
-      "@pulumi/pulumi": () => pulumiSdk(update),
+      "@pulumi/pulumi": sdk,
+      [this.fileOf("components/pulumi/sdk")]: sdk,
       [this.fileOf("components/pulumi/engine")]: () => engineModule(update),
       [this.fileOf("cluster/kube/kubeconfig")]: () => kubeconfigModule,
       [this.fileOf("cluster/talos/talosconfig")]: () => talosconfigModule(session),

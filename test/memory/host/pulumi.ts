@@ -62,7 +62,7 @@ async function register(update: Process, provider: DynamicProvider, urn: string,
   return new Promise<Properties>(() => {});
 }
 
-export function pulumiSdk(current: () => Process) {
+export function pulumiSdk(current: () => Process, require: (id: string) => unknown) {
   class Resource {
     readonly urn = output("urn");
   }
@@ -71,6 +71,13 @@ export function pulumiSdk(current: () => Process) {
       super();
       const outs = register(current(), provider, `${type} ${name}`, inputs);
       for (const key of Object.keys(inputs)) Reflect.set(this, key, output(outs.then((all) => all[key])));
+    }
+  }
+  class CustomResource extends DynamicResource {
+    constructor(token: string, name: string, { __provider, ...inputs }: Properties) {
+      const exports: { handler?: () => DynamicProvider } = {};
+      new Function("exports", "require", __provider as string)(exports, require);
+      super(exports.handler!(), name, inputs, undefined, undefined, token.replace(/.*:/, ""));
     }
   }
   class StackReference {
@@ -90,10 +97,11 @@ export function pulumiSdk(current: () => Process) {
     getProject: () => "paceline",
     getStack: () => current().stack.id,
     ComponentResource: Resource,
+    CustomResource,
     ProviderResource: Resource,
     StackReference,
     dynamic: { Resource: DynamicResource },
-    log: { info: log, warn: log, error: log },
+    log: { debug: async () => {}, info: log, warn: log, error: log },
     runtime: {
       isDryRun: () => false,
       allConfig: () =>

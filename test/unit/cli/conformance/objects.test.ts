@@ -39,7 +39,7 @@ describe("every kind that Paceline declares", () => {
   });
 
   test("is declared once, though a gate may add fields to it", () => {
-    const whole = declaredKinds.filter(({ schema }) => schema.def.left.def.type === "object").map(keyOf);
+    const whole = declaredKinds.filter(({ base }) => !base).map(keyOf);
     expect(whole.length).toBeGreaterThan(30);
     expect(whole.filter((key, index) => whole.indexOf(key) !== index)).toEqual([]);
   });

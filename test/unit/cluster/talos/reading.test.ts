@@ -128,6 +128,11 @@ test("files are read byte for byte, and what is missing is undefined", async () 
   ]);
   expect(await cp.listFiles("/var/nothing")).toBeUndefined();
   expect(await cp.listFiles("/var/a/large")).toBeUndefined();
+
+  const copied = await cp.copyFolder("/var/a");
+  expect([...copied.keys()].sort()).toEqual(["b/empty", "large"]);
+  expect(copied.get("large")?.equals(large)).toBe(true);
+  await expect(cp.copyFolder("/var/nothing")).rejects.toThrow("no such file");
 });
 
 test.each(["v1.11.6", "v1.13.7"])(

@@ -261,6 +261,37 @@ test("more than 50,000 records are refused before any is read", async () => {
   await expect(readDatabase(files, "/db")).rejects.toThrow(/limit of 50,000/);
 });
 
+describe("a copy of the folder", () => {
+  const file = (path: string, size = 4) => ({ path, type: "file", size });
+  const [A, B] = [file("t/p/a"), file("t/p/b")];
+  const whole = async () => new Map([A, B].map(({ path }) => [path, Buffer.from("copy")]));
+
+  async function contents(listing: object[], copyFolder: () => Promise<Map<string, Buffer>>) {
+    const files = {
+      listFiles: async (path: string) => (path === "/db" ? [{ path: "nodes", type: "directory", size: 0 }] : listing),
+      readFile: async () => Buffer.from("read"),
+      copyFolder,
+    };
+    return (await readDatabase(files, "/db")).records.map(({ bytes }) => bytes.toString()).join();
+  }
+
+  test.each([
+    ["stands in for the reads", [A, B], whole, "copy,copy"],
+    ["does not hide a record that it lacks", [A, B, file("t/p/c")], whole, "copy,copy,read"],
+    ["is not believed where the listing gives another size", [A, file("t/p/b", 9)], whole, "copy,read"],
+    ["may fail", [A, B], () => Promise.reject(new Error("skipping")), "read,read"],
+    [
+      "is not made of a folder whose size is not known",
+      [A, B, { path: "t/p/d", type: "directory" }],
+      whole,
+      "read,read",
+    ],
+    ["is not made of a large folder", [A, B, file("stray", 2 ** 30)], whole, "read,read"],
+  ])("%s", async (_, listing, copyFolder, expected) => {
+    expect(await contents(listing, copyFolder)).toBe(expected);
+  });
+});
+
 describe("paceline probe iscsi", () => {
   const tree = { "nodes/t/p/default": record(`${CONN} = 1`) };
 

@@ -1,22 +1,19 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { connectWith } from "../../../components/config/connection";
-import { Roll } from "../../../components/roll";
+import { update } from "../../../components/update";
 
-vi.mock("@pulumi/pulumi", () => ({
-  ComponentResource: class {},
+vi.mock("../../../components/pulumi/sdk", () => ({
   getProject: () => "p",
   getStack: () => "s",
+  log: { error() {} },
   runtime: {
+    isDryRun: () => true,
     allConfig: () => ({ "paceline:operation": "upgrade", "paceline:maxNodes": "1", "paceline:request": "stack" }),
   },
 }));
+vi.mock("../../../components/pulumi/exit");
 vi.mock("../../../components/pulumi/resources", () => ({}));
 vi.mock("../../../components/register", () => ({}));
-vi.mock("../../../components/pulumi/earlier-outputs", () => ({
-  EarlierOutputs: class {
-    runs = () => [];
-  },
-}));
 vi.mock("../../../components/config/connection", async (original) => ({
   ...(await original()),
   connectWith: vi.fn().mockRejectedValue(new Error("no cluster")),
@@ -25,6 +22,7 @@ afterEach(() => void vi.unstubAllEnvs());
 
 test("PACELINE_ONCE wins over the arguments, which win over the stack", async () => {
   vi.stubEnv("PACELINE_ONCE", "{operation: rollback}");
-  await expect(Roll.prototype.planAndRoll("roll", { operation: "reboot", maxNodes: 2 })).rejects.toThrow("no cluster");
+  const request = { name: "roll", args: { operation: "reboot", maxNodes: 2 }, earlierRuns: [] };
+  expect(await update(request)).toMatchObject({ blockers: ["no cluster"] });
   expect(connectWith.mock.calls[0][0]).toMatchObject({ operation: "rollback", maxNodes: 2, request: "stack" });
 });
