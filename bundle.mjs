@@ -10,28 +10,57 @@ process.chdir(dirname(fileURLToPath(import.meta.url)));
 const BUNDLE = "dist/paceline.js";
 /** They share the bundle, so that a user's gate gets the same kinds and the same zod as the code that loads it. */
 const ENTRIES = ["stacks/index", "stacks/program", "cli/main", "components/pulumi/provider"];
-/** The SDK keeps the program's state, so there must be one copy of it. It has loaded gRPC already. */
-const EXTERNAL = ["@pulumi/*", "@grpc/grpc-js"];
-/** Most runs never call these, so they are set up on first use. */
-const SELDOM_USED =
-  /^(execa|cron-parser|@marcbachmann\/cel-js|(https|socks)-proxy-agent|node-fetch|openid-client|jsonpath-plus)$/;
+/** Most previews never call these. Each gets a file in dist/lib, which is loaded on first use. */
+const SELDOM_USED = [
+  "@kubernetes/client-node/dist/exec.js",
+  "@kubernetes/client-node/dist/portforward.js",
+  "@marcbachmann/cel-js",
+  "../locales/index.js",
+  "commander",
+  "cron-parser",
+  "execa",
+  "https-proxy-agent",
+  "jsonpath-plus",
+  "node-fetch",
+  "openid-client",
+  "socks-proxy-agent",
+];
+
+const OPTIONS = {
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  // The SDK keeps the program's state, so there must be one copy of it. It has loaded gRPC already.
+  external: ["@pulumi/*", "@grpc/grpc-js"],
+  // Names stay, for stack traces.
+  minifyWhitespace: true,
+  lineLimit: 120,
+  metafile: true,
+  logLevel: "warning",
+};
+
+/** The source of each file in dist/lib. */
+const libraries = {};
 
 const onFirstUse = {
   name: "on first use",
   setup(bundler) {
-    bundler.onResolve({ filter: SELDOM_USED }, async ({ path, kind, resolveDir, pluginData }) => {
-      if (pluginData) return undefined;
-      const real = await bundler.resolve(path, { kind, resolveDir, pluginData: true });
-      return { path: relative(".", real.path), namespace: "lazy", errors: real.errors };
+    bundler.onResolve({ filter: /./ }, async ({ path, kind, resolveDir, namespace, pluginData }) => {
+      if (namespace === "lazy") return { path, external: true };
+      if (pluginData || !SELDOM_USED.includes(path)) return undefined;
+      const { path: source, errors } = await bundler.resolve(path, { kind, resolveDir, pluginData: true });
+      const name = path.match(/[\w-]+/g).join("-");
+      libraries[name] = source;
+      return { path: name, namespace: "lazy", errors };
     });
     bundler.onLoad({ filter: /./, namespace: "lazy" }, async ({ path }) => {
-      const names = Object.keys(await import(pathToFileURL(path))).filter((name) => name !== "default");
+      const names = Object.keys(await import(pathToFileURL(libraries[path]))).filter((name) => name !== "default");
       const contents = `
-        const load = () => require(${JSON.stringify(`./${path}`)});
+        const load = () => require("./lib/${path}.js");
         module.exports = (...args) => load().default(...args);
         for (const name of ${JSON.stringify(names)})
           Object.defineProperty(module.exports, name, { enumerable: true, get: () => load()[name] });`;
-      return { contents, resolveDir: "." };
+      return { contents };
     });
   },
 };
@@ -40,9 +69,15 @@ const onFirstUse = {
 const withoutGeneratedApi = {
   name: "without generated API",
   setup(bundler) {
-    const only = (...files) => ({ contents: files.map((file) => `export * from "./${file}.js";`).join("\n") });
-    bundler.onLoad({ filter: /client-node.dist.index\.js$/ }, () => only("config", "exec", "portforward"));
-    bundler.onLoad({ filter: /client-node.dist.gen.index\.js$/ }, () => only("configuration", "servers"));
+    bundler.onLoad({ filter: /client-node.dist.index\.js$/ }, () => ({
+      contents: `
+        export { KubeConfig } from "./config.js";
+        export { Exec } from "@kubernetes/client-node/dist/exec.js";
+        export { PortForward } from "@kubernetes/client-node/dist/portforward.js";`,
+    }));
+    bundler.onLoad({ filter: /client-node.dist.gen.index\.js$/ }, () => ({
+      contents: `export * from "./configuration.js"; export * from "./servers.js";`,
+    }));
   },
 };
 
@@ -59,7 +94,7 @@ const entryPaths = {
 };
 
 async function entryText(entry) {
-  const load = `require(${JSON.stringify(relative(join("dist", dirname(entry)), BUNDLE))})[${JSON.stringify(entry)}]()`;
+  const load = `require("${relative(join("dist", dirname(entry)), BUNDLE)}")["${entry}"]()`;
   if (entry === "cli/main") return `#!/usr/bin/env node\n${load};\n`;
   const { metafile } = await build({ entryPoints: [`${entry}.ts`], format: "esm", write: false, metafile: true });
   // One by one, which is how Node finds the names for an `import`.
@@ -67,38 +102,28 @@ async function entryText(entry) {
   return `Object.defineProperty(exports, "__esModule", { value: true });\nconst loaded = ${load};\n${names.join("")}`;
 }
 
-function licencesOf(inputs) {
-  const folders = inputs.flatMap((path) => /^node_modules\/(.*node_modules\/)?(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []);
+function licensesOf(inputs) {
+  const folders = inputs.flatMap((path) => /^(.*\/)?node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []);
   return [...new Set(folders)].sort().map((folder) => {
     const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
     const files = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));
-    return [`${name} ${version} (${license})`, ...files.map((file) => readFileSync(join(folder, file), "utf8"))];
+    const texts = files.map((file) => readFileSync(join(folder, file), "utf8"));
+    return [`${name} ${version} (${license})`, ...texts].join("\n\n");
   });
 }
 
-// An earlier release's build leaves a file here for each module.
+// An earlier build may have left other files, which would be shipped.
 mkdirSync("dist", { recursive: true });
 for (const file of readdirSync("dist", { recursive: true }))
-  if (/\.js(on)?$/.test(file) && !ENTRIES.includes(file.slice(0, -3)) && `dist/${file}` !== BUNDLE)
-    rmSync(join("dist", file));
+  if (/\.(js|json|tsbuildinfo)$/.test(file)) rmSync(join("dist", file));
 
 const contents = ENTRIES.map((entry) => `exports["${entry}"] = () => require("./${entry}");`).join("\n");
-const { metafile } = await build({
-  bundle: true,
-  platform: "node",
-  target: "node20",
-  external: EXTERNAL,
-  metafile: true,
-  stdin: { contents, resolveDir: "." },
-  outfile: BUNDLE,
-  plugins: [entryPaths, onFirstUse, withoutGeneratedApi],
-  // Comments go, and with them the few characters that would make V8 hold the text at twice its size.
-  minifyWhitespace: true,
-  lineLimit: 120,
-});
+const plugins = [entryPaths, onFirstUse, withoutGeneratedApi];
+const main = await build({ ...OPTIONS, stdin: { contents, resolveDir: "." }, outfile: BUNDLE, plugins });
+const lib = await build({ ...OPTIONS, entryPoints: libraries, outdir: "dist/lib" });
 for (const entry of ENTRIES) {
   mkdirSync(join("dist", dirname(entry)), { recursive: true });
   writeFileSync(`dist/${entry}.js`, await entryText(entry), { mode: entry === "cli/main" ? 0o755 : 0o644 });
 }
-const licences = licencesOf(Object.keys(metafile.outputs[BUNDLE].inputs)).map((parts) => parts.join("\n\n"));
-writeFileSync("dist/licenses.txt", licences.join(`\n\n${"-".repeat(80)}\n\n`));
+const inputs = [main, lib].flatMap(({ metafile }) => Object.keys(metafile.inputs));
+writeFileSync("dist/licenses.txt", licensesOf(inputs).join(`\n\n${"-".repeat(80)}\n\n`));

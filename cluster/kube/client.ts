@@ -2,6 +2,7 @@ import type { KubeConfig } from "@kubernetes/client-node";
 import { z } from "zod";
 import { hasStatus } from "../util/errors";
 import { fieldPath } from "../util/files";
+import { safeParse } from "../util/parsing";
 import type { Kind, KubeObject } from "./kinds";
 import { Transport } from "./transport";
 
@@ -87,7 +88,7 @@ export class Kube {
 type Body = Record<string, unknown>;
 
 export function parse<Result>(schema: z.ZodType<Result>, value: unknown, what: string): Result {
-  const result = schema.safeParse(value);
+  const result = safeParse(schema, value);
   if (result.success) return result.data;
   const faults = result.error.issues.map((issue) => `${fieldPath(issue.path)}: ${issue.message}`);
   throw new Error(`the Kubernetes API sent ${what} in an unexpected form (${faults.join("; ")})`);

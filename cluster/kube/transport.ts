@@ -1,6 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { Agent, type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
+import { createSecureContext, type SecureContext } from "node:tls";
+import { isDeepStrictEqual } from "node:util";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { z } from "zod";
 import { AccessDenied, ApiError, describeError, Forbidden, Unreachable } from "../util/errors";
@@ -25,6 +27,7 @@ const statusBody = z.object({
 /** HTTP to the API server, with the kubeconfig's credentials. */
 export class Transport {
   private readonly keptAlive = new Agent({ keepAlive: true });
+  private tls?: { from: object; context: SecureContext };
   private clockOffset = 0;
   private restartSeenAt = -Infinity;
 
@@ -48,7 +51,9 @@ export class Transport {
       throw this.denial(`the kubeconfig's credentials could not be loaded: ${describeError(error)}`);
     });
     options.headers = { ...options.headers, ...call.headers };
-    if (url.startsWith("https:") && !cluster?.proxyUrl) options.agent = this.keptAlive;
+    if (url.startsWith("https:") && !cluster?.proxyUrl) {
+      Object.assign(options, { agent: this.keptAlive, secureContext: this.secureContextFor(options) });
+    }
     options.timeout = call.silenceLimitMs ?? SILENCE_LIMIT_MS;
 
     const response = await openRequest(url, options, call.body, call.contentType).catch((error: unknown) =>
@@ -56,6 +61,14 @@ export class Transport {
     );
     this.readClock(response.headers.date);
     return response;
+  }
+
+  /** Each new connection would otherwise load the key and the certificates again. */
+  private secureContextFor({ ca, cert, key }: RequestOptions): SecureContext | undefined {
+    if (!ca && !cert) return undefined;
+    const from = { ca, cert, key };
+    if (!isDeepStrictEqual(this.tls?.from, from)) this.tls = { from, context: createSecureContext(from) };
+    return this.tls?.context;
   }
 
   /** The status and body of any response. */

@@ -117,7 +117,8 @@ export interface Rpc<Reply> {
 function decoder<Reply>(name: string, schema: z.ZodType<Reply>): (bytes: Buffer) => Reply {
   const type = root.lookupType(name);
   // etcd's IDs use all 64 bits, which a number cannot hold.
-  return (bytes) => schema.parse(type.toObject(type.decode(bytes), { longs: String, defaults: true }));
+  return (bytes) =>
+    schema.parse(type.toObject(type.decode(bytes), { longs: String, defaults: true }), { jitless: true });
 }
 
 function rpc<Reply>(path: string, request: string, reply: string, schema: z.ZodType<Reply>): Rpc<Reply> {

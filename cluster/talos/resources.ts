@@ -2,6 +2,7 @@ import { status } from "@grpc/grpc-js";
 import { z } from "zod";
 import { Unreachable } from "../util/errors";
 import { parseYaml } from "../util/files";
+import { safeParse } from "../util/parsing";
 import { listOf } from "../util/schemas";
 import { api, type ResourceReply } from "./api";
 import { TalosError } from "./failures";
@@ -126,7 +127,7 @@ function specOf<Spec>({ type, spec }: Kind<Spec>, { resource }: ResourceReply): 
   const text = resource.spec.yamlSpec;
   if (parsed.size > TEXTS_KEPT) parsed.clear();
   if (!parsed.has(text)) parsed.set(text, parseYaml(text, type));
-  const result = spec.safeParse(parsed.get(text));
+  const result = safeParse(spec, parsed.get(text));
   if (result.success) return result.data;
   throw new TalosError(`Paceline cannot read this node's ${type}: ${z.prettifyError(result.error)}`);
 }

@@ -2,6 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { type Document, isScalar, LineCounter, parseAllDocuments, visit } from "yaml";
 import type { z } from "zod";
 import { describeError, InputError } from "./errors";
+import { safeParse } from "./parsing";
 
 export const MAX_FILE_BYTES = 5 * 1024 * 1024;
 const MAX_ALIASES = 10_000;
@@ -107,7 +108,7 @@ export function onlyDocument(documents: unknown[], path: string): unknown {
 
 /** Validates what a file held, and reports every faulty field at once. */
 export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, path: string): z.output<Schema> {
-  const result = schema.safeParse(value);
+  const result = safeParse(schema, value);
   if (result.success) return result.data;
   throw new InputError(...result.error.issues.map((issue) => `${path}: ${fieldPath(issue.path)}: ${issue.message}`));
 }

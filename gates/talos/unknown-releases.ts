@@ -9,8 +9,6 @@ import { uefiKnowledge } from "../stores/uefi/releases";
 import type { ImageChange } from "./image-change";
 import { minorOf, TALOS_RELEASES } from "./releases";
 
-const list = new Intl.ListFormat("en-GB", { type: "disjunction" });
-
 /** One warning for each release, however many nodes run it or are going to. */
 export function judgeBeyondTables(changes: ImageChange[], { policy }: GateContext): Finding[] {
   const uses = changes.flatMap(({ running, target }) => {
@@ -36,7 +34,7 @@ export function judgeBeyondTables(changes: ImageChange[], { policy }: GateContex
       ...(isTarget && uefiKnowledge(version) === "unknown" ? ["UEFI parser (assumed unchanged)"] : []),
     ];
     if (unknown.length === 0) return [];
-    const found = `Talos ${version} is not in Paceline's tables, so it cannot vouch for its ${list.format(unknown)}`;
+    const found = `Talos ${version} is not in Paceline's tables, so it cannot vouch for its ${new Intl.ListFormat("en-GB", { type: "disjunction" }).format(unknown)}`;
     const fix = [
       lacksMinor && isTarget ? "Compare its support matrix with your Kubernetes version." : "Read its release notes.",
       ...(assumesIscsi ? [nameBuild(version)] : []),
