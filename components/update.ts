@@ -1,4 +1,5 @@
 // One preview or update of a Roll, from its config to its last words.
+import { setFlagsFromString } from "node:v8";
 import { describeError, InputError } from "../cluster/util/errors";
 import { connectionConfigOf, connectWith, imageOverrideOf, requireKnownNodes } from "./config/connection";
 import { configInForce } from "./config/parse";
@@ -26,6 +27,8 @@ interface Request extends Pick<RollJob, "name" | "parent" | "provider"> {
 
 export async function update(request: Request): Promise<Result> {
   const { name, args, parent, provider } = request;
+  // By default V8 lets the heap grow to four times what is live, which doubles the memory of a large preview.
+  setFlagsFromString("--heap-growing-percent=15");
   const result = await planAndRoll(request).catch((error: unknown) => refuse(request, error));
   const { status, blockers, runs } = result;
   if (status !== "succeeded") failUpdate();
