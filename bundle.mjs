@@ -54,7 +54,8 @@ const onFirstUse = {
       return { path: name, namespace: "lazy", errors };
     });
     bundler.onLoad({ filter: /./, namespace: "lazy" }, async ({ path }) => {
-      const names = Object.keys(await import(pathToFileURL(libraries[path]))).filter((name) => name !== "default");
+      const exported = Object.keys(await import(pathToFileURL(libraries[path])));
+      const names = exported.filter((name) => !["default", "__esModule", "module.exports"].includes(name));
       const contents = `
         const load = () => require("./lib/${path}.js");
         module.exports = (...args) => load().default(...args);

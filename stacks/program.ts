@@ -2,6 +2,9 @@
 import { EarlierOutputs } from "../components/pulumi/earlier-outputs";
 import { Roll } from "../components/roll";
 
+// The SDK formats thousands of stack traces, each through its source maps. Nothing in this program needs those.
+Reflect.set(Error, "prepareStackTrace", undefined);
+
 const roll = new Roll("roll");
 
 let earlier: EarlierOutputs | undefined;

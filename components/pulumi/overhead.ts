@@ -1,14 +1,14 @@
 // A large cluster has hundreds of steps, and most of what each costs is the SDK's own debugging aids.
 import { log } from "./sdk";
 
-/** The SDK formats some forty stack traces for each new resource. */
+/** The SDK formats some forty stack traces for each new resource. It lifts the limit for one, which goes into the state. */
 export function withoutStackTraces<Made>(make: () => Made): Made {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 0;
+  const usual = { stackTraceLimit: Error.stackTraceLimit, prepareStackTrace: Reflect.get(Error, "prepareStackTrace") };
+  Object.assign(Error, { stackTraceLimit: 0, prepareStackTrace: () => "" });
   try {
     return make();
   } finally {
-    Error.stackTraceLimit = stackTraceLimit;
+    Object.assign(Error, usual);
   }
 }
 

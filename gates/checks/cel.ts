@@ -6,16 +6,21 @@ export type Variables = Record<"object" | "status", Map<string, unknown>>;
 /** What an expression made of one object. An error, such as a missing field, may clear when the object changes. */
 export type Outcome = { value: unknown } | { fault: string };
 
-// Mixed lists such as ["a", 1] are valid in Go's CEL, for which users' expressions were written.
-const environment = new Environment({ homogeneousAggregateLiterals: false })
-  .registerVariable("object", "dyn")
-  .registerVariable("status", "dyn");
+let made: Environment | undefined;
+
+/** Made on first use, since most stacks have no checks. */
+function environment(): Environment {
+  // Mixed lists such as ["a", 1] are valid in Go's CEL, for which users' expressions were written.
+  return (made ??= new Environment({ homogeneousAggregateLiterals: false })
+    .registerVariable("object", "dyn")
+    .registerVariable("status", "dyn"));
+}
 
 export const expression = z
   .string()
   .trim()
   .superRefine((text, context) => {
-    const { error, type } = environment.check(text);
+    const { error, type } = environment().check(text);
     if (error) {
       const place = error.range ? ` at character ${error.range.start + 1}` : "";
       const message = `not valid CEL (${error.summary}${place}). Correct it; the variables are object and status`;
@@ -26,7 +31,7 @@ export const expression = z
   });
 
 export function compile(text: string): (variables: Variables) => Outcome {
-  const program = environment.parse(text);
+  const program = environment().parse(text);
   return (variables) => {
     try {
       return { value: program(variables) as unknown };

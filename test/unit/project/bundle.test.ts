@@ -27,6 +27,15 @@ test("it takes no library from node_modules but Pulumi's SDK and what that loads
   expect(before.filter((file) => /node_modules\/typescript|vendor\/typescript/.test(file))).toEqual([]);
 });
 
+test("a seldom used library is loaded when it is called, and not before", async () => {
+  const code = `
+    const loaded = () => Object.keys(require.cache).filter((file) => file.includes("/dist/lib/"));
+    const { z } = require(${INDEX});
+    require("./dist/components/pulumi/provider.js");
+    JSON.stringify([loaded(), typeof z.locales.fr().localeError, loaded().length])`;
+  expect(await printed("-p", code)).toEqual([[], "function", 1]);
+});
+
 test("it carries the licences of the libraries in it", () => {
   const text = readFileSync("dist/licenses.txt", "utf8");
   expect(text).toMatch(/^zod [\d.]+ \(MIT\)\n\nMIT License/m);
