@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import type { V1NodeList } from "@kubernetes/client-node";
 import type { RunRecord } from "../components/record/schema";
 import type { Lab, RunningCommand } from "./lab";
 import { withDescendants } from "./lab/services/crash";
@@ -48,6 +49,14 @@ export async function expectNoChange(lab: Lab, act: () => Promise<unknown>): Pro
 
 export async function holdsLease(lab: Lab): Promise<boolean> {
   return (await lab.kube("GET", LEASE)).status === 200;
+}
+
+/** The nodes that have a taint of Paceline's. */
+export async function taintedNodes(lab: Lab): Promise<string[]> {
+  const { items } = (await lab.kube<V1NodeList>("GET", "/api/v1/nodes")).body;
+  return items
+    .filter(({ spec }) => spec?.taints?.some(({ key }) => key.startsWith("paceline.")))
+    .map(({ metadata }) => metadata!.name!);
 }
 
 /** Stands for waiting out the three minutes for which a dead run's Lease lasts. */

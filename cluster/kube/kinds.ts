@@ -161,7 +161,8 @@ export const nodes = kind("v1", "nodes", {
   spec: z
     .object({
       unschedulable: z.boolean().default(false),
-      taints: z.array(z.object({ key: z.string(), value: z.string().optional(), effect: z.string() })).default([]),
+      // Loose, since a patch writes the whole list back, with such fields as `timeAdded`.
+      taints: z.array(z.looseObject({ key: z.string(), value: z.string().optional(), effect: z.string() })).default([]),
     })
     .prefault({}),
   status: z

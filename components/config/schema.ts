@@ -6,6 +6,7 @@ import { projectPath } from "../../cluster/util/paths";
 import { gatesConfig } from "../../gates";
 import { runConfig, type Settings } from "../framework/settings";
 import { windowsConfig } from "../framework/windows";
+import { taintsConfig } from "../node-hooks/taints";
 import { webhookConfig } from "../node-hooks/webhook";
 import { operationsConfig } from "../operations";
 import { rbacConfig } from "../rbac/config";
@@ -22,6 +23,7 @@ export const settings = z.object({
   ...snapshotConfig,
   ...installConfig,
   ...helperPodsConfig,
+  ...taintsConfig,
   ...webhookConfig,
   ...rbacConfig,
 }) satisfies z.ZodType<Settings>;

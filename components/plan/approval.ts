@@ -22,7 +22,7 @@ const NOT_SAFEGUARDS: (keyof Settings)[] = [
   ...(["operation", "request", "rebootMode", "outages", "exceptions", "approve"] as const),
   ...(["version", "nodes", "confirm", "role", "maxNodes", "onlyIfPending", "windows", "timeouts"] as const),
   ...(["kubeconfig", "talosconfig", "snapshots", "keepSnapshots", "namespace", "footprint"] as const),
-  ...(["monitoring", "webhook"] as const),
+  ...(["monitoring", "webhook", "taintPendingNodes"] as const),
 ];
 
 /** Of `openbao`, only these choose the pods that its gate guards. The rest holds secrets, or says how to connect. */

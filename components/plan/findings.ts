@@ -1,5 +1,5 @@
 // What the plan itself finds wrong, apart from the gates.
-import type { KubeNode } from "../../cluster/kube/kinds";
+import { type KubeNode, nameOf } from "../../cluster/kube/kinds";
 import type { Cluster } from "../../cluster/machines/cluster";
 import { describeError } from "../../cluster/util/errors";
 import { listSome } from "../../cluster/util/text";
@@ -10,6 +10,7 @@ import { traitsOf } from "../../gates/framework/operations";
 import { type GateResult, resultOf } from "../../gates/framework/verdicts";
 import { isOurCordon } from "../../gates/kubernetes/cordon";
 import { describeBoot, FINISH_BOOT } from "../../gates/kubernetes/nodes";
+import { hasOurTaint, untaintCommand } from "../../gates/kubernetes/taint";
 import { sealedReplicas } from "../../gates/openbao/gate";
 import type { StoreReport } from "../../gates/stores/common/store";
 import { UNPAUSE } from "../framework/pause";
@@ -124,6 +125,14 @@ export function cordonedWithoutRecord(
       const fix = `Include it in an upgrade or a reboot. If you know it to be well: kubectl uncordon ${node}`;
       return { verdict: "block", node, found, fix };
     });
+}
+
+/** The command is for when this update is blocked, or is only a preview. */
+export function leftTainted(all: KubeNode[]): Finding[] {
+  const names = all.filter(hasOurTaint).map(nameOf);
+  if (names.length === 0) return [];
+  const found = `an earlier run left Paceline's taint on ${listSome(names)}`;
+  return [{ verdict: "warn", found, fix: `The next run removes it. To do so now: ${untaintCommand(names)}` }];
 }
 
 export function lostEntries(journal: RunRecord[], unjournalled: RunRecord[]): Finding[] {

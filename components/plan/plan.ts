@@ -7,6 +7,7 @@ import type { Finding } from "../../gates/framework/gate";
 import { askGates, type GateChoice, type GateResult, resultOf } from "../../gates/framework/verdicts";
 import { withoutRepeatedRefusals } from "../../gates/kubernetes/access";
 import { requireOneCluster } from "../../gates/kubernetes/same-cluster";
+import { hasOurTaint } from "../../gates/kubernetes/taint";
 import { chooseGates } from "../../gates/load";
 import { describeStores } from "../../gates/stores/catalogue";
 import type { StoreReport, StoreRow } from "../../gates/stores/common/store";
@@ -36,6 +37,7 @@ import {
   holdOf,
   requestedPause,
   cordonedWithoutRecord,
+  leftTainted,
   leftUnfinished,
   lockFindings,
   fallbackAddresses,
@@ -155,6 +157,7 @@ export async function makePlan(
     ...planned.findings,
     ...leftUnfinished(cluster, settings, history, due),
     ...(isLocked || isForecast ? [] : cordonedWithoutRecord(await view.list(nodes), settings, history, due)),
+    ...(isLocked ? [] : leftTainted(await view.list(nodes))),
     ...(isLocked ? [] : judgeMarkedFences(fenced, history)),
     ...closedWindow(settings, due, context.now),
     ...requestedPause(isPaused, due),
@@ -206,7 +209,7 @@ async function hasMoreLeft(view: ClusterView, { parked }: Settings, history: Run
     hasLeftovers(view.cluster.kube),
     heldInVainFor(view, parked, history),
   ]);
-  return leftovers || heldFor !== undefined;
+  return leftovers || heldFor !== undefined || (await view.list(nodes)).some(hasOurTaint);
 }
 
 function stateBoundary(settings: Settings, reports: StoreReport[]): BoundaryRow[] {

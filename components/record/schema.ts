@@ -152,6 +152,8 @@ export const runRecord = z.object({
   commands: z.array(shellResult.omit({ output: true })),
   /** Why it failed or paused. */
   reason: z.string().optional(),
+  /** The nodes that it set out to taint, written before the first of them was. */
+  tainted: z.array(z.string()).optional(),
   /** Nodes that still have work due. */
   remaining: z.array(z.string()),
   /** A line for each node, which stays when its full record is dropped. */

@@ -3,6 +3,7 @@ import { pvcs, isReady, nodes, persistentVolumes, pods } from "../../cluster/kub
 import { describeError } from "../../cluster/util/errors";
 import type { Run } from "../framework/step";
 import { GaveUp } from "../framework/waiting";
+import { removeTaints } from "../node-hooks/taints";
 import { LABEL_SELECTOR, remove } from "./helper-pods/pods";
 import { removePvc, trialPvcOf } from "./recover/pvcs";
 
@@ -23,7 +24,7 @@ export async function removeLateArrivals(run: Run): Promise<void> {
   if (isAnyLeft) await removeLeftovers(run);
 }
 
-/** Removes the pods, PVCs and volumes of an interrupted run. One that will not go is no reason to stop this run. */
+/** Removes the taints, pods, PVCs and volumes of an interrupted run. One that will not go is no reason to stop this run. */
 export async function removeLeftovers(run: Run): Promise<void> {
   const { kube } = run.cluster;
   const [ourPods = [], ourPvcs = [], volumes = [], allNodes = []] = await run.retry(() =>
@@ -33,6 +34,8 @@ export async function removeLeftovers(run: Run): Promise<void> {
     if (!(error instanceof GaveUp)) throw error;
     run.warn(`${error.message}, which an earlier run left. The next run tries again.`);
   };
+
+  await removeTaints(run, allNodes);
 
   const ready = new Set(allNodes.filter(isReady).map((node) => node.metadata.name));
   for (const { metadata, spec } of ourPods) {

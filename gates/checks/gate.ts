@@ -10,6 +10,7 @@ import type { ClusterView } from "../framework/cluster-view";
 import { couldNotRead, type Finding, type Gate, blockOrWait, type GateContext } from "../framework/gate";
 import { traitsOf } from "../framework/operations";
 import { LIST_WATCH, rule, type Rule } from "../framework/permissions";
+import { withoutOurTaint } from "../kubernetes/taint";
 import { compile, expression, type Variables, variablesOf } from "./cel";
 import { selector, selectorText } from "./selector";
 
@@ -116,6 +117,8 @@ async function readObjects(view: ClusterView, check: Check): Promise<Reading> {
 }
 
 function kindFor({ apiVersion, name, namespace, labelSelector }: Check, served: ServedKind): Kind<Checked> {
+  // A check that no node is tainted would otherwise wait for the run that it holds up.
+  const isNode = apiVersion === "v1" && served.plural === "nodes";
   return {
     apiVersion,
     plural: served.plural,
@@ -125,7 +128,7 @@ function kindFor({ apiVersion, name, namespace, labelSelector }: Check, served: 
     schema: z.looseObject({ metadata: z.unknown() }).transform((json) => ({
       metadata: metadata.parse(json.metadata),
       // A list of a built-in kind leaves these two out of its items.
-      variables: variablesOf({ apiVersion, kind: served.kind, ...json }),
+      variables: variablesOf({ apiVersion, kind: served.kind, ...(isNode ? withoutOurTaint(json) : json) }),
     })),
   };
 }

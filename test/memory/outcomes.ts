@@ -76,6 +76,7 @@ export class Outcomes {
       const isOff = world.machines.some(({ isShutDown, name }) => isShutDown && !wish.parked?.includes(name));
       if (isOff) this.judgeAbsence(process);
       const hasPaused = wish.operation === "shutdown" && isOff && update.status === "paused";
+      if (outputs && !this.overlapped(process)) this.judgeTaints(process);
       if (update.status === "succeeded") this.judgeSuccess(process);
       else if (wasUndisturbed && !obstacle && !hasPaused)
         this.referee.harm("refusal", `${name} did not succeed on a healthy cluster: ${messages.at(-1)}`);
@@ -96,6 +97,14 @@ export class Outcomes {
       (Date.parse(run.finishedAt ?? "") < lastLookAt && journal.some((entry) => entry.includes(run.startedAt)));
     for (const { startedAt } of before.filter((run) => couldKnow(run) && !holds(after, run)))
       this.referee.harm("record", `${name} dropped the run that started at ${startedAt} from the stack's outputs`);
+  }
+
+  /** However an update ends, it takes its taint off, or says how to. */
+  private judgeTaints({ name, messages }: Process): void {
+    const commands = messages.flatMap((message) => /kubectl taint nodes .*/.exec(message)?.[0].split(" ") ?? []);
+    const isLockedOut = messages.some((message) => message.includes("the Lease is held by"));
+    for (const node of taintedIn(this.world).filter((each) => !commands.includes(each) && !isLockedOut))
+      this.referee.harm("leftover", `${name} left its taint on ${node}, and did not say so`);
   }
 
   /** What must hold for as long as a node is off, however the update has ended. */
@@ -160,6 +169,12 @@ export class Outcomes {
   }
 }
 
+export function taintedIn({ machines }: World): string[] {
+  return machines
+    .filter(({ kubelet }) => kubelet.node.spec.taints?.some(({ key }) => key.startsWith("paceline.")))
+    .map(({ name }) => name);
+}
+
 function leftoversIn(world: World, parked: string[] = []): string[] {
   const { workloads, store, leaseHolder } = world;
   const machines = world.machines.filter(({ name }) => !parked.includes(name));
@@ -170,6 +185,7 @@ function leftoversIn(world: World, parked: string[] = []): string[] {
     ...machines
       .filter(({ kubelet }) => isMarked(kubelet.node.metadata.annotations))
       .map(({ name }) => `a mark on ${name}`),
+    ...taintedIn(world).map((name) => `its taint on ${name}`),
     ...workloads
       .filter(
         ({ object, intendedReplicas }) => object.spec.replicas !== intendedReplicas || isMarked(object.metadata.labels),

@@ -1,8 +1,9 @@
 // Judges each change that the product makes by what is really so in the cluster. It shares no code with the product.
+import { isDeepStrictEqual } from "node:util";
 import { SECOND } from "./clock";
 import type { Machine } from "./cluster/machine";
 import { specOf } from "./cluster/machine-config";
-import { keyOf, type Pod } from "./cluster/store";
+import { keyOf, type Node, type Pod, type Taint } from "./cluster/store";
 import type { Workload } from "./cluster/workload";
 import type { Observer, World, Write } from "./cluster/world";
 import type { Process } from "./host/process";
@@ -73,6 +74,7 @@ export class Referee implements Observer {
       this.harm("window", `${call.by.name} sent ${call.text} outside its window`);
 
     if (call.kind === "evict" && write) this.judgeEviction(write.item as Pod, knew);
+    if (call.kind === "taint" && write) this.judgeTaints(write.item as Node, write.body.spec?.taints as Taint[]);
     if (!machine) return;
     if (["cordon", "reboot", "try"].includes(call.kind)) this.judgeAlone(machine, call.kind, knew);
     if (call.kind === "reboot") this.judgeReboot(machine, knew);
@@ -164,6 +166,13 @@ export class Referee implements Observer {
     if (cordonedBy === "operator") this.harm("not ours", `the operator's cordon of ${name} was lifted`);
     if (flaw === "boot never finishes" && knew(`${name} is booting`))
       this.harm("unfinished boot", `${name} went into service on a boot that Talos will give up`);
+  }
+
+  private judgeTaints({ metadata: { name }, spec }: Node, written: Taint[]): void {
+    const others = (taints: Taint[] = []): Taint[] => taints.filter(({ key }) => !key.startsWith("paceline."));
+    if (!isDeepStrictEqual(others(written), others(spec.taints)))
+      this.harm("not ours", `another party's taint on ${name} was changed`);
+    if (written.length > others(written).length + 1) this.harm("taint", `${name} was tainted twice`);
   }
 
   private workloadOf({ metadata }: Pod): Workload | undefined {

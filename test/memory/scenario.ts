@@ -95,6 +95,8 @@ export type CallKind =
   | "journal"
   | "event"
   | "scale"
+  /** Setting it or taking it off. */
+  | "taint"
   | "cordon"
   | "evict"
   | "uncordon"

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { holdsLease } from "../drive";
+import { holdsLease, taintedNodes } from "../drive";
 import type { Lab } from "../lab";
 
 /** For a lab whose Deployment `writer`, of one replica, is fenced. */
@@ -14,6 +14,7 @@ export async function requireNothingLeft(lab: Lab): Promise<void> {
     const names = body.items.map(({ metadata }) => metadata.name);
     assert.deepEqual(names, [], `our ${plural} are left`);
   }
+  assert.deepEqual(await taintedNodes(lab), [], "our taint is left");
   for (const { metadata } of (await lab.kube("GET", "/api/v1/nodes")).body.items)
     assert.doesNotMatch(JSON.stringify(metadata.annotations ?? {}), /paceline/, `our mark is left on ${metadata.name}`);
 }

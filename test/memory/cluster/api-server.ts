@@ -40,6 +40,7 @@ export function routeOf(url: string): Route {
 export function classify({ method, plural, name, query, body }: Request): { kind: CallKind; node?: string } {
   if (plural === "leases") return { kind: method === "GET" ? "read lease" : "write lease" };
   if (method === "GET" || query.has("dryRun") || plural.endsWith("reviews")) return { kind: "read" };
+  if (plural === "nodes" && body.spec?.taints) return { kind: "taint", node: name };
   if (plural === "nodes") return { kind: body.spec?.unschedulable ? "cordon" : "uncordon", node: name };
   if (plural === "events") return { kind: "event" };
   if (plural === "configmaps") return { kind: "journal" };

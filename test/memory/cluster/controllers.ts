@@ -61,16 +61,18 @@ function tolerates({ spec }: Pod, taint: string): boolean {
 function schedule(world: World, pod: Pod, { prefers, requires, onePerNode }: WorkloadSpec): void {
   const all = world.store.list("pods");
   const on = ({ metadata }: Node): Pod[] => all.filter(({ spec }) => spec.nodeName === metadata.name);
+  const untolerated = ({ spec }: Node): Taint[] => (spec.taints ?? []).filter(({ key }) => !tolerates(pod, key));
   const fits = (node: Node): boolean =>
     (requires ?? node.metadata.name) === node.metadata.name &&
-    (node.spec.taints ?? []).every(({ key }) => tolerates(pod, key)) &&
+    untolerated(node).every(({ effect }) => effect === "PreferNoSchedule") &&
     !(onePerNode && on(node).some(({ metadata }) => metadata.namespace === pod.metadata.namespace));
   const cost = (node: Node): number => (node.metadata.name === prefers ? -1 : on(node).length);
   const [best] = world.store
     .list("nodes")
     .filter(fits)
     .reverse()
-    .sort((a, b) => cost(a) - cost(b));
+    // The scheduler gives a taint more weight than an affinity, or than a node's load.
+    .sort((a, b) => untolerated(a).length - untolerated(b).length || cost(a) - cost(b));
   if (!best) return;
   pod.spec.nodeName = best.metadata.name;
   world.note(`${keyOf(pod.metadata)} is bound to ${pod.spec.nodeName}`);
