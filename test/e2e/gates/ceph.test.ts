@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { lastRun } from "../../drive";
 import { withLab } from "../../lab";
 
 const WORKERS = ["w-1", "w-2", "w-3"];
@@ -44,6 +45,8 @@ describe("a roll over Rook", () => {
       expect(exitCode, output).toBe(0);
       expect(lab.report()).toMatchObject({ violations: [], nodes: { "w-1": { reboots: 1 }, "w-2": { reboots: 1 } } });
       expect(lab.addons.ceph.ceph.degradedHosts()).toEqual([]);
+      expect(lastRun(lab).tainted, "w-2 has an OSD").toBeUndefined();
+      expect(output).not.toContain("pods may move");
     }));
 
   it("ends the drain at its deadline when Rook never lifts its budget, naming the pod and the budget", () =>

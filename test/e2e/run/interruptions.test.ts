@@ -8,6 +8,7 @@ import {
   rollFails,
   rolls,
   runs,
+  taintedNodes,
   UP,
   worker,
 } from "../../drive";
@@ -51,11 +52,14 @@ describe("a roll that is interrupted or contested", () => {
   afterEach(() => expect(lab.report().violations).toEqual([]));
 
   test("Ctrl-C ends a wait, puts the unchanged node back into service, and gives up both locks", async () => {
-    aimAt("w-1");
+    aimAt("w-1", "w-4");
+    const theirs = { key: "example.org/leaving", effect: "NoExecute", timeAdded: "2026-03-01T12:00:00Z" };
+    await lab.kube("PATCH", "/api/v1/nodes/w-4", { spec: { taints: [theirs] } });
     const up = lab.spawn("pulumi", UP);
     await up.waitForOutput("waiting for pods to stop");
     expect(nodeState(lab, "w-1").cordoned).toBe(true);
     expect(await kuredLock()).toContain('"nodeID":"paceline"');
+    expect(await taintedNodes(lab)).toEqual(["w-4"]);
     up.interrupt();
     const { exitCode, output } = await up.done;
     expect(exitCode).not.toBe(0);
@@ -63,6 +67,8 @@ describe("a roll that is interrupted or contested", () => {
     expect(nodeState(lab, "w-1")).toMatchObject({ cordoned: false, installs: 0 });
     expect(await holdsLease(lab)).toBe(false);
     expect(await kuredLock()).toBeUndefined();
+    expect((await lab.kube("GET", "/api/v1/nodes/w-4")).body.spec.taints).toEqual([theirs]);
+    await lab.kube("PATCH", "/api/v1/nodes/w-4", { spec: { taints: null } });
     const [journalled] = (await lab.kube("GET", `${CONFIG_MAPS}?labelSelector=paceline.dev/journal%3Drun`)).body.items;
     expect(JSON.parse(journalled.data["record.json"]).status).toBe("interrupted");
   });
@@ -72,7 +78,9 @@ describe("a roll that is interrupted or contested", () => {
     lab.host("w-2").spec.faults = ["never-returns"];
     const up = lab.spawn("pulumi", UP);
     await up.waitForOutput("waiting for w-2 to come back");
+    expect(await taintedNodes(lab)).toEqual(["w-3"]);
     up.kill("SIGKILL");
+    await expect.poll(() => taintedNodes(lab), { timeout: 30_000 }).toEqual([]);
     await lab.reviveNode("w-2");
     await lab.run("pulumi", ["cancel", "--yes"]);
     expect(nodeState(lab, "w-3")).toMatchObject({ cordoned: false, installs: 0 });

@@ -157,3 +157,12 @@ describe("the config", () => {
     expect(checksGate.timeout(checksGate.options.parse({ list }))).toBe(3_600_000);
   });
 });
+
+it("a check on nodes sees every taint but Paceline's own", async () => {
+  const ours = { key: "paceline.dev/pending-drain", effect: "PreferNoSchedule" };
+  const theirs = { key: "dedicated", effect: "PreferNoSchedule" };
+  const objects = [[ours], [ours, theirs]].map((taints, index) => ({ ...node(`w-${index + 1}`), spec: { taints } }));
+  const failing = async (expr) => lines(await ask(objects, { apiVersion: "v1", kind: "Node", expr }));
+  expect(await failing("!has(object.spec.taints)")).toEqual([expect.stringContaining("for Node w-2:")]);
+  expect(await failing("!has(object.spec.taints) || size(object.spec.taints) == 1")).toEqual([]);
+});
