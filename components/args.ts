@@ -90,6 +90,11 @@ export interface RollArgs<Operation extends string = string> {
   rebootMode?: Arg<"default" | "powercycle" | Text>;
   /** Where repair pods run. It must allow hostPath volumes. Default: `kube-system`. */
   namespace?: Arg<string>;
+  /**
+   * Put a PreferNoSchedule taint on the nodes that a run has still to drain, so that most pods move once. Default:
+   * `true`.
+   */
+  taintPendingNodes?: Arg<boolean>;
   /** A URL that is sent JSON as the run goes on. */
   webhook?: Arg<string>;
   /** Declares `namespace`, and a ServiceAccount with the permissions that a roll needs. `true` for the defaults. */

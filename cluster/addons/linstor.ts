@@ -2,7 +2,7 @@
 // controller's pod, where that has the API's certificates.
 import { z } from "zod";
 import type { KubeReader } from "../kube/client";
-import type { Pod } from "../kube/kinds";
+import { type Pod, pods } from "../kube/kinds";
 import { execInPod } from "../kube/pod-access";
 import { describeError, UnexpectedReply, Unreachable } from "../util/errors";
 import { jsonOrUndefined } from "../util/text";
@@ -30,6 +30,13 @@ export type LinstorResource = z.infer<typeof resource>;
 
 export function isLinstorController({ metadata }: Pod): boolean {
   return metadata.labels["app.kubernetes.io/component"] === CONTROLLER;
+}
+
+const linstorPods = { ...pods, labelSelector: `app.kubernetes.io/component in (${CONTROLLER},linstor-satellite)` };
+
+/** The satellites count too, since the controller may be outside the cluster. */
+export async function hasLinstor(kube: KubeReader): Promise<boolean> {
+  return ((await kube.list(linstorPods)) ?? []).length > 0;
 }
 
 export async function listResources(kube: KubeReader, { metadata }: Pod): Promise<LinstorResource[]> {

@@ -1,5 +1,7 @@
 // Taints the nodes that a run has still to drain, so that an evicted pod goes to a finished node and moves only once.
+import { hasLinstor } from "../../cluster/addons/linstor";
 import { rookStorageNodes } from "../../cluster/addons/rook-storage";
+import type { KubeReader } from "../../cluster/kube/client";
 import { type KubeNode, nameOf, nodes } from "../../cluster/kube/kinds";
 import { describeError } from "../../cluster/util/errors";
 import { flag, type Parsed } from "../../cluster/util/schemas";
@@ -84,13 +86,11 @@ async function taintNodesAfter(run: Run, first: string): Promise<void> {
   if (later.length === 0) return;
 
   const pending = await watchedNodes(run, later);
-  // Rook takes any taint that it does not tolerate as a refusal, and stops updating that node's OSDs.
-  const storage = await run
-    .retry(() => rookStorageNodes(cluster.kube, pending), TIME_LIMIT_MS)
+  const chosen = await run
+    .retry(() => safeToTaint(cluster.kube, pending), TIME_LIMIT_MS)
     .catch((error: unknown) => {
-      throw new Error(`no node is tainted while Rook's storage nodes are not known: ${describeError(error)}`);
+      throw new Error(`no node is tainted while the storage nodes are not known: ${describeError(error)}`);
     });
-  const chosen = pending.filter((node) => !storage.includes(node));
   if (chosen.length === 0) return;
 
   record.tainted = chosen.map(nameOf);
@@ -102,6 +102,14 @@ async function taintNodesAfter(run: Run, first: string): Promise<void> {
   const failures = await writeTaint(run, chosen, true, TIME_LIMIT_MS);
   const [error] = failures.values();
   if (error) throw new Error(`${listSome([...failures.keys()])} could not be tainted: ${describeError(error)}`);
+}
+
+async function safeToTaint(kube: KubeReader, among: KubeNode[]): Promise<KubeNode[]> {
+  const [isLinstor, storage] = await Promise.all([hasLinstor(kube), rookStorageNodes(kube, among)]);
+  // Piraeus 2.9.0 deletes the satellite of a node with any taint, and an image need not say which release it is.
+  if (isLinstor) return [];
+  // Rook takes any taint that it does not tolerate as a refusal, and stops updating that node's OSDs.
+  return among.filter((node) => !storage.includes(node));
 }
 
 /** A failure is left to the run's end, which tells of it if it lasts. */

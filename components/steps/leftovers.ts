@@ -24,7 +24,7 @@ export async function removeLateArrivals(run: Run): Promise<void> {
   if (isAnyLeft) await removeLeftovers(run);
 }
 
-/** Removes the taints, pods, PVCs and volumes of an interrupted run. One that will not go is no reason to stop this run. */
+/** Removes an interrupted run's taints, pods, PVCs and volumes. One that will not go is no reason to stop this run. */
 export async function removeLeftovers(run: Run): Promise<void> {
   const { kube } = run.cluster;
   const [ourPods = [], ourPvcs = [], volumes = [], allNodes = []] = await run.retry(() =>

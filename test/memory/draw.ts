@@ -93,7 +93,16 @@ const wishes = fc
   .map((all) => all.filter((wish) => wish !== undefined));
 
 const CHANGES: CallKind[] = ["cordon", "evict", "install", "reboot", "uncordon"];
-const RARER: CallKind[] = ["write lease", "taint", "scale", "pull", "snapshot", "forfeit", "defragment", "trial volume"];
+const RARER: CallKind[] = [
+  "write lease",
+  "taint",
+  "scale",
+  "pull",
+  "snapshot",
+  "forfeit",
+  "defragment",
+  "trial volume",
+];
 const aim = record<Aim>({
   from: oneOf<Aim["from"]>(...CHANGES, ...CHANGES, ...CHANGES, ...RARER, "update", "update", "fault", "fault", "fault"),
   nth: sometimes(4, oneOf(1, 1, 2)),

@@ -1,7 +1,17 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { attemptOn, expectNoChange, holdsLease, lastRun, previews, rolls, runs, storedState, taintedNodes } from "../../drive";
+import {
+  attemptOn,
+  expectNoChange,
+  holdsLease,
+  lastRun,
+  previews,
+  rolls,
+  runs,
+  storedState,
+  taintedNodes,
+} from "../../drive";
 import { sharedFixture, step } from "../../fixtures";
 import { type Lab, startLab, withLab } from "../../lab";
 import { budget, deployment, job, nodes } from "../../lab/manifests";
@@ -64,7 +74,11 @@ describe("an ordinary untidy cluster", () => {
         nodes: each({ version: "v1.13.9", installs: 1, reboots: 1, cordoned: false }),
       });
       expect(await holdsLease(lab)).toBe(false);
-      expect(lastRun(lab).tainted).toEqual(lastRun(lab).summary.slice(1).map(({ node }) => node));
+      expect(lastRun(lab).tainted).toEqual(
+        lastRun(lab)
+          .summary.slice(1)
+          .map(({ node }) => node),
+      );
       expect(await taintedNodes(lab)).toEqual([]);
 
       const events = lab.history();
@@ -80,7 +94,8 @@ describe("an ordinary untidy cluster", () => {
       expect(evicted.at(-1)).toContain("instance-manager");
 
       // Of its three pods, only those that began on the first node move twice.
-      const movesOf = (some: typeof events) => new Set(some.flatMap(({ text }) => /cache-.*\/eviction$/.exec(text) ?? [])).size;
+      const movesOf = (some: typeof events) =>
+        new Set(some.flatMap(({ text }) => /cache-.*\/eviction$/.exec(text) ?? [])).size;
       expect(movesOf(events)).toBe(3 + movesOf(firstDrain));
 
       const pulledAt = events.filter(({ kind }) => kind === "pull").slice(0, 3);

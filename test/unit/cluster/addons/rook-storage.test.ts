@@ -13,7 +13,9 @@ const NODES = [
 const requiring = (...disks) => ({
   nodeAffinity: {
     requiredDuringSchedulingIgnoredDuringExecution: {
-      nodeSelectorTerms: disks.map((value) => ({ matchExpressions: [{ key: "disks", operator: "In", values: [value] }] })),
+      nodeSelectorTerms: disks.map((value) => ({
+        matchExpressions: [{ key: "disks", operator: "In", values: [value] }],
+      })),
     },
   },
 });

@@ -5,6 +5,7 @@ import { settings } from "../../../../components/config/schema";
 import { taints } from "../../../../components/node-hooks/taints";
 import { changedSafeguardNames } from "../../../../components/plan/approval";
 import { repellingTaint } from "../../../../gates/drain/taints";
+import { pod } from "../../stand-ins/api";
 import { standIn } from "../run/stand-in";
 
 const NAMES = ["w-1", "w-2", "w-3"];
@@ -24,7 +25,10 @@ function rigOf({ config = {}, due = NAMES, staysUp = [], tainted = {} } = {}) {
   const taintsOn = (name) => objects.get(`nodes/${name}`).spec.taints;
   const setTaints = (name, given) => {
     const { resourceVersion } = objects.get(`nodes/${name}`).metadata;
-    objects.set(`nodes/${name}`, { metadata: { name, resourceVersion: `${resourceVersion}+` }, spec: { taints: given } });
+    objects.set(`nodes/${name}`, {
+      metadata: { name, resourceVersion: `${resourceVersion}+` },
+      spec: { taints: given },
+    });
   };
 
   const beforeWrite = vi.fn();
@@ -70,7 +74,11 @@ describe("setting the taint", () => {
     expect(await runner.finish([])).toEqual({ status: "succeeded" });
     expect(seen).toEqual([[], ["w-2", "w-3"], ["w-3"], []]);
     expect(beforeWrite.mock.calls.flat()).toEqual(["w-2", "w-3", "w-2", "w-3"]);
-    expect(plurals.filter((plural) => !["leases", "namespaces"].includes(plural))).toEqual(["cephclusters", "pods"]);
+    expect(plurals.filter((plural) => !["leases", "namespaces"].includes(plural))).toEqual([
+      "pods",
+      "cephclusters",
+      "pods",
+    ]);
     expect(warnings()).toEqual([]);
   });
 
@@ -122,11 +130,28 @@ describe("setting the taint", () => {
     expect(tainted()).toEqual(["w-3"]);
   });
 
-  test("is left out if Rook's objects cannot be read", async () => {
+  test.each([
+    ["linstor-satellite", []],
+    ["linstor-controller", []],
+    ["database", ["w-2", "w-3"]],
+  ])("with a pod of %s, is for %j", async (component, expected) => {
+    const { kube, objects, drain, tainted, warnings } = await begun();
+    const { list } = kube;
+    objects.set("pods/a", pod("storage", "a", "w-4", { labels: { "app.kubernetes.io/component": component } }));
+    kube.list = async (kind) => {
+      const [, key, values] = /^(\S+) in \((.*)\)$/.exec(kind.labelSelector ?? "") ?? [];
+      return (await list(kind)).filter(({ metadata }) => !key || values.split(",").includes(metadata.labels[key]));
+    };
+    await drain("w-1");
+    expect([tainted(), warnings()]).toEqual([expected, []]);
+  });
+
+  test.each(["cephclusters", "pods"])("is left out if %s cannot be read", async (plural) => {
     const { kube, drain, tainted, warnings } = await begun();
-    vi.spyOn(kube, "list").mockRejectedValue(new Forbidden("cannot list cephclusters"));
+    const { list } = kube;
+    kube.list = (kind) => (kind.plural === plural ? Promise.reject(new Forbidden("cannot list")) : list(kind));
     expect([await drain("w-1"), tainted()]).toEqual([{ status: "succeeded" }, []]);
-    expect(warnings()).toEqual([expect.stringMatching(/no node is tainted .* cannot list cephclusters/)]);
+    expect(warnings()).toEqual([expect.stringMatching(/no node is tainted .* cannot list/)]);
   });
 });
 
