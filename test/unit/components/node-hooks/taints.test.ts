@@ -146,10 +146,13 @@ describe("setting the taint", () => {
     expect([tainted(), warnings()]).toEqual([expected, []]);
   });
 
-  test.each(["cephclusters", "pods"])("is left out if %s cannot be read", async (plural) => {
+  test.each(["cephclusters", "rook-ceph-osd", "linstor"])("is left out if %s cannot be read", async (what) => {
     const { kube, drain, tainted, warnings } = await begun();
     const { list } = kube;
-    kube.list = (kind) => (kind.plural === plural ? Promise.reject(new Forbidden("cannot list")) : list(kind));
+    kube.list = async (kind) => {
+      if (`${kind.plural} ${kind.labelSelector}`.includes(what)) throw new Forbidden("cannot list");
+      return list(kind);
+    };
     expect([await drain("w-1"), tainted()]).toEqual([{ status: "succeeded" }, []]);
     expect(warnings()).toEqual([expect.stringMatching(/no node is tainted .* cannot list/)]);
   });
