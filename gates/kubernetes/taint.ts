@@ -17,6 +17,7 @@ export function untaintCommand(names: string[]): string {
   return `kubectl taint nodes ${names.join(" ")} ${OUR_TAINT.key}:${OUR_TAINT.effect}-`;
 }
 
+// eslint-disable-next-line no-restricted-syntax -- a schema for reading
 const rawNode = z.looseObject({ spec: z.looseObject({ taints: z.array(z.looseObject({})) }) });
 
 /** A Node's JSON as it would be without our taint. The API server leaves an empty list out. */
@@ -24,5 +25,6 @@ export function withoutOurTaint(json: Record<string, unknown>): Record<string, u
   const { taints = [], ...spec } = rawNode.safeParse(json).data?.spec ?? {};
   const others = taints.filter((taint) => !isOurTaint(taint));
   if (others.length === taints.length) return json;
+  // eslint-disable-next-line no-restricted-syntax -- a copy for a check to read, which is never sent
   return { ...json, spec: others.length > 0 ? { ...spec, taints: others } : spec };
 }
