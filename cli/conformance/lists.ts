@@ -1,5 +1,6 @@
 // Reads a kind with every schema that Paceline has for it.
 import { z } from "zod";
+import "../../cluster/addons/rook-storage";
 import "../../cluster/flatcar";
 import type { KubeReader } from "../../cluster/kube/client";
 import { servedKinds } from "../../cluster/kube/discovery";
