@@ -12,26 +12,33 @@ export interface TimedCall {
   time: number;
   /** Such as `list pods`. */
   kind: string;
+  bytes: number;
 }
 
 export interface Observed extends Span {
   stdout: string;
   calls: TimedCall[];
+  /** The processor time of the simulated nodes, in milliseconds. */
+  labTime: number;
 }
 
-/** Throws unless the command succeeds with no violation, since a failed run has no speed. */
+/** Throws unless the command succeeds, since a failed run has no speed. */
 export async function observe(lab: Lab, start: () => RunningCommand): Promise<Observed> {
-  const calls: TimedCall[] = [];
-  const note = (call: ApiCall) => calls.push({ time: Date.now(), kind: kindOf(call) });
+  const times = new Map<ApiCall, number>();
+  const note = (call: ApiCall) => times.set(call, Date.now());
   lab.api.on("call", note);
-  const from = Date.now();
+  const [from, usedBefore] = [Date.now(), process.cpuUsage()];
   const { exitCode, output, stdout } = await start().done;
-  const to = Date.now();
+  const [to, { user, system }] = [Date.now(), process.cpuUsage(usedBefore)];
   lab.api.off("call", note);
-  const { violations } = lab.report();
   if (exitCode !== 0) throw new Error(`The command exited with ${exitCode}:\n${output}`);
+  const calls = [...times].map(([call, time]) => ({ time, kind: kindOf(call), bytes: call.bytes }));
+  return { from, to, stdout, calls, labTime: (user + system) / 1000 };
+}
+
+export function requireNoViolation(lab: Lab): void {
+  const { violations } = lab.report();
   if (violations.length > 0) throw new Error(`The referee saw violations:\n${violations.join("\n")}`);
-  return { from, to, stdout, calls };
 }
 
 export function kindOf({ method, path }: Pick<ApiCall, "method" | "path">): string {
@@ -51,20 +58,21 @@ export interface Usage {
   processorTime: number;
 }
 
-/** Samples a Pulumi command and its descendants until it ends. */
+/** Samples a Pulumi command and its descendants until it ends. What the program or provider starts counts as theirs. */
 export async function followUsage({ child, done }: RunningCommand): Promise<Usage[]> {
   const latest = new Map<number, Usage>();
-  const sample = (pid: number) => {
+  const sample = (pid: number, inherited: Usage["role"] = "other") => {
     const read = (file: string) => readFileSync(`/proc/${pid}/${file}`, "utf8");
     try {
       const peak = /^VmHWM:\s*(\d+) kB/m.exec(read("status"));
       const [user, system] = read("stat").split(") ").at(-1)!.split(" ").slice(11, 13).map(Number);
-      const role = pid === child.pid ? "engine" : roleOf(read("cmdline").split("\0"));
+      const role = pid === child.pid ? "engine" : (roleOf(read("cmdline").split("\0")) ?? inherited);
       // A process that is ending has neither memory nor a command line.
       if (peak && read("cmdline"))
         latest.set(pid, { role, peakBytes: Number(peak[1]) * 1024, processorTime: (user! + system!) * TICK });
       for (const thread of readdirSync(`/proc/${pid}/task`))
-        for (const descendant of read(`task/${thread}/children`).match(/\d+/g) ?? []) sample(Number(descendant));
+        for (const descendant of read(`task/${thread}/children`).match(/\d+/g) ?? [])
+          sample(Number(descendant), role === "engine" ? "other" : role);
     } catch (error) {
       if (!["ENOENT", "ESRCH"].includes((error as NodeJS.ErrnoException).code!)) throw error;
     }
@@ -75,7 +83,7 @@ export async function followUsage({ child, done }: RunningCommand): Promise<Usag
   return [...latest.values()];
 }
 
-function roleOf(args: string[]): Usage["role"] {
+export function roleOf(args: string[]): "program" | "provider" | undefined {
   const runs = (script: string) => args.some((arg) => arg.includes(`@pulumi/pulumi/cmd/${script}`));
-  return runs("run") ? "program" : runs("dynamic-provider") ? "provider" : "other";
+  return runs("run") ? "program" : runs("dynamic-provider") ? "provider" : undefined;
 }

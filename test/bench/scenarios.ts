@@ -19,6 +19,9 @@ export const QUICK_TIMING = {
   rebuild: 50,
 };
 
+/** For the measures that roll a cluster. */
+export const LIGHT_LOAD = { volumesPerNode: 1, statelessPodsPerNode: 3, podsPerDeployment: 3 };
+
 export interface Size {
   nodes: number;
   volumesPerNode: number;
@@ -31,7 +34,7 @@ export const scaled = (count: number, scale: number): number => Math.max(CONTROL
 
 const times = <Item>(count: number, make: (index: number) => Item) => Array.from({ length: count }, (_, i) => make(i));
 
-export function cluster(size: Size, timing: object): object {
+export function cluster(size: Size, timing: object) {
   const names = times(size.nodes, (i) => (i < CONTROL_PLANE ? `cp-${i + 1}` : `w-${i - CONTROL_PLANE + 1}`));
   const volumes = times(size.nodes * size.volumesPerNode, (i) => {
     const replicas = times(REPLICAS, (offset) => names[(i + offset) % names.length]);
@@ -57,6 +60,9 @@ export async function inLab<Result>(
   const say = (text: string) => console.error(`${what}: ${text} after ${Math.round((Date.now() - started) / 1000)} s`);
   const result = await withLab(scenario, (lab) => {
     say("the lab is up");
+    // Users have neither.
+    delete lab.env.NODE_OPTIONS;
+    delete lab.env.NODE_COMPILE_CACHE;
     return use(lab);
   });
   say("done");

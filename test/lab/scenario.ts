@@ -89,6 +89,8 @@ const shape = {
   manifests: listOf(
     z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: z.looseObject({ name: z.string() }) }),
   ),
+  /** For a client that knows only 50000. By default a free one, so that labs can run side by side. */
+  talosPort: z.int().min(1).max(65_535).optional(),
   missingImages: listOf(z.string()),
   registries: section(registryTerms),
   config: anything,

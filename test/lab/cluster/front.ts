@@ -3,7 +3,7 @@ import { EventEmitter } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Agent, createServer, request } from "node:https";
 import { createServer as createListener, type Server } from "node:net";
-import type { Duplex } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import type { z } from "zod";
 import type { CallListener } from "../context";
@@ -23,6 +23,8 @@ export interface ApiCall {
   isChange: boolean;
   /** Set once the API server has answered. */
   status?: number;
+  /** Of the answer's body so far, as sent. That of a watch grows for as long as it is open. */
+  bytes: number;
 }
 
 type Fault = z.output<typeof apiFault>;
@@ -120,7 +122,7 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
       await this.atCall(line, "after");
       if (fault || response.destroyed) return void [answer, response].forEach((stream) => stream.destroy());
       response.writeHead(answer.statusCode!, answer.headers).flushHeaders();
-      answer.pipe(response);
+      counted(answer, call).pipe(response);
       response.on("close", () => answer.destroy());
     });
     incoming.on("error", () => forwarded.destroy()).pipe(forwarded);
@@ -128,7 +130,8 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
 
   private tunnel(incoming: IncomingMessage, client: Duplex, head: Buffer): void {
     client.on("error", () => client.destroy());
-    if (this.takeFault(this.note(incoming))) return void client.destroy();
+    const call = this.note(incoming);
+    if (this.takeFault(call)) return void client.destroy();
     const relayHead = ({ statusCode, statusMessage, headers }: IncomingMessage) => {
       const lines = Object.entries(headers).filter(([name]) => name !== "transfer-encoding");
       client.write(
@@ -138,15 +141,16 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
     const forwarded = this.forward(incoming).on("error", () => client.destroy());
     forwarded.on("response", (refusal) => {
       relayHead(refusal);
-      refusal.pipe(client);
+      counted(refusal, call).pipe(client);
     });
     forwarded.on("upgrade", (answer, server, early) => {
       relayHead(answer);
       client.write(early);
+      call.bytes += early.length;
       server.write(head);
       server.on("error", () => client.destroy());
       client.on("close", () => server.destroy());
-      client.pipe(server).pipe(client);
+      counted(client.pipe(server), call).pipe(client);
     });
     forwarded.end();
   }
@@ -164,7 +168,8 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
   }
 
   private note({ method = "GET", url: path = "/" }: IncomingMessage): ApiCall {
-    const call = { method, path, isChange: !["GET", "HEAD", "OPTIONS"].includes(method) && !QUESTIONS.test(path) };
+    const isChange = !["GET", "HEAD", "OPTIONS"].includes(method) && !QUESTIONS.test(path);
+    const call = { method, path, isChange, bytes: 0 };
     this.calls.push(call);
     this.emit("call", call);
     return call;
@@ -180,6 +185,10 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
     fault.times--;
     return fault;
   }
+}
+
+function counted(answer: Readable, call: ApiCall): Readable {
+  return answer.on("data", (chunk: Buffer) => (call.bytes += chunk.length));
 }
 
 function refuse(response: ServerResponse, kind: string): void {

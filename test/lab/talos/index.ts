@@ -28,7 +28,7 @@ export interface TalosNodes extends OperatingSystems {
 }
 
 export const startTalos = (async (hosts: Host[], directory: string, lab?: LabContext): Promise<TalosNodes> => {
-  const port = await reservePort(...hosts.map(({ address }) => address));
+  const port = lab?.scenario.talosPort ?? (await reservePort(...hosts.map(({ address }) => address)));
   const authority = new Authority(join(directory, "talos-pki"));
   const registry = new Registry(
     hosts.map(({ spec }) => talosSpec.parse(spec)),

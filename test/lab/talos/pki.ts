@@ -8,13 +8,27 @@ export interface KeyPair {
   key: Buffer;
 }
 
+function inTalosForm({ cert, key }: KeyPair) {
+  const talosKey = Buffer.from(key.toString().replaceAll("PRIVATE KEY", "ED25519 PRIVATE KEY"));
+  return { crt: cert.toString("base64"), key: talosKey.toString("base64") };
+}
+
 /** An Ed25519 certificate authority, like the one that Talos makes for a cluster. */
 export class Authority {
   readonly cert: Buffer;
+  private readonly key: Buffer;
 
   constructor(private readonly directory: string) {
     mkdirSync(directory, { recursive: true });
-    this.cert = this.make("ca", "/O=talos", ["-addext", "basicConstraints=critical,CA:TRUE"]).cert;
+    ({ cert: this.cert, key: this.key } = this.make("ca", "/O=talos", [
+      "-addext",
+      "basicConstraints=critical,CA:TRUE",
+    ]));
+  }
+
+  /** As `certs.os` of a secrets bundle, from which a client makes its own certificates. */
+  secrets(): { crt: string; key: string } {
+    return inTalosForm({ cert: this.cert, key: this.key });
   }
 
   server(address: string): KeyPair {
@@ -23,14 +37,8 @@ export class Authority {
 
   /** A talosconfig context, for a client with this role. */
   context(role: string, endpoints: string[]) {
-    const { cert, key } = this.issue(`/O=${role}`, ["extendedKeyUsage=clientAuth"]);
-    const talosKey = Buffer.from(key.toString().replaceAll("PRIVATE KEY", "ED25519 PRIVATE KEY"));
-    return {
-      endpoints,
-      ca: this.cert.toString("base64"),
-      crt: cert.toString("base64"),
-      key: talosKey.toString("base64"),
-    };
+    const client = this.issue(`/O=${role}`, ["extendedKeyUsage=clientAuth"]);
+    return { endpoints, ca: this.cert.toString("base64"), ...inTalosForm(client) };
   }
 
   talosconfig(role: string, endpoints: string[]): string {

@@ -9,7 +9,7 @@ import { type Call, type Cluster, encode, type Methods, StatusError } from "./wi
 
 export interface Resource {
   spec: unknown;
-  /** For the resources that talosctl decodes rather than prints. */
+  /** For the resources that a Go client decodes rather than prints. */
   protoSpec?: Buffer;
   version?: number;
 }
@@ -27,12 +27,15 @@ export interface Kind {
 const MACHINE_CONFIGS = "MachineConfigs.config.talos.dev";
 const SENSITIVE_FROM_1_13 = ["KubeletSpecs.kubernetes.talos.dev", "APIServerConfigs.kubernetes.talos.dev"];
 const one = (id: string, spec: unknown) => ({ [id]: { spec } });
+const decodable = (type: string, spec: object): Resource => ({ spec, protoSpec: encode(type, spec) });
 
 function extensions(node: TalosNode) {
   const { extensions, schematic } = node.bootloader.running;
   const versions = extensions.map((name) => ({ name, version: "v0.2.0", author: "Sidero Labs" }));
   if (schematic) versions.push({ name: "schematic", version: schematic, author: "Image Factory" });
-  return Object.fromEntries(versions.map((metadata, index) => [index, { spec: { image: `${index}.sqsh`, metadata } }]));
+  return Object.fromEntries(
+    versions.map((metadata, index) => [index, decodable("ExtensionSpec", { image: `${index}.sqsh`, metadata })]),
+  );
 }
 
 function machineConfig({ config, savedConfig }: TalosNode) {
@@ -42,8 +45,7 @@ function machineConfig({ config, savedConfig }: TalosNode) {
 
 /** talosctl decodes this one, to find the Node that it must drain. */
 function nodename({ host }: TalosNode) {
-  const spec = { nodename: host.name };
-  return { nodename: { spec, protoSpec: encode("NodenameSpec", spec) } };
+  return { nodename: decodable("NodenameSpec", { nodename: host.name }) };
 }
 
 /** Only the core services count towards `ready`, so a node can be ready while an extension holds up its boot. */
@@ -51,7 +53,8 @@ function machineStatus({ stage, ready, host, awaitedServices }: TalosNode) {
   const isHeld = stage === "booting" && host.stalled?.includes("boot");
   const core = isHeld ? awaitedServices.filter((id) => !id.startsWith("ext-")) : [];
   const unmetConditions = core.map((id) => ({ name: "services", reason: `${id} not running` }));
-  return one("machine", { stage, status: { ready: isHeld ? core.length === 0 : ready, unmetConditions } });
+  const status = { ready: isHeld ? core.length === 0 : ready, unmetConditions };
+  return { machine: decodable("MachineStatusSpec", { stage, status }) };
 }
 
 function etcdSpec(node: TalosNode, { lab }: Cluster) {
@@ -79,6 +82,11 @@ const KINDS: Kind[] = [
     type: "MachineStatuses.runtime.talos.dev",
     aliases: ["machinestatus"],
     list: machineStatus,
+  },
+  {
+    namespace: "runtime",
+    type: "Versions.runtime.talos.dev",
+    list: ({ version }) => ({ version: decodable("VersionSpec", { name: "Talos", version }) }),
   },
   {
     namespace: "runtime",
@@ -111,7 +119,7 @@ function definition({ namespace, type, aliases = [] }: Kind): [string, Resource]
   const plural = type.split(".")[0]!;
   const allAliases = [plural, plural.replace(/s$/, ""), ...aliases].map((alias) => alias.toLowerCase());
   const spec = { resourceType: type, displayType: plural.replace(/s$/, ""), defaultNamespace: namespace, allAliases };
-  return [type.toLowerCase(), { spec, protoSpec: encode("ResourceDefinition", spec) }];
+  return [type.toLowerCase(), decodable("ResourceDefinition", spec)];
 }
 
 const DEFINITIONS: Kind = {
