@@ -101,8 +101,8 @@ export async function smallRoll(options: Options): Promise<Result> {
   const [nodes, other] = [scaled(10, options.scale), otherCheckout(options)];
   const usual = (tool: Tool, rounds: number) => entry(tool, options.rounds ?? rounds, nodes, USUAL_TIMING);
   const all = await alternate([
-    usual(paceline(THIS_CHECKOUT), 3),
-    other && usual(paceline(other), 3),
+    usual(paceline(THIS_CHECKOUT), 2),
+    other && usual(paceline(other), 2),
     usual(runbook, 1),
   ]);
   const [ours, theirs, byHand] = all;

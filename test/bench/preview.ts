@@ -113,16 +113,14 @@ interface Previews {
   details: string;
 }
 
-function inFullLab<Result>(what: string, nodes: number, use: (lab: Lab) => Promise<Result>): Promise<Result> {
-  const scenario = { ...cluster({ nodes, ...PER_NODE }, QUICK_TIMING), files: { [OWN_MAIN]: OWN_PROGRAM } };
-  return inLab(`${what}, ${nodes} nodes`, scenario, (lab) => {
-    addLeftoverRecords(lab);
-    return use(lab);
-  });
-}
+const fullCluster = (nodes: number) => ({
+  ...cluster({ nodes, ...PER_NODE }, QUICK_TIMING),
+  files: { [OWN_MAIN]: OWN_PROGRAM },
+});
 
 /** `labs` are this checkout's and the other's. */
 async function takeTurns(subject: string, labs: [Lab, Lab], options: Options, rounds: number): Promise<Previews> {
+  labs.forEach(addLeftoverRecords);
   const checkouts = [THIS_CHECKOUT, otherCheckout(options)];
   const series = await alternate(
     [false, true].flatMap((isOwnProgram) =>
@@ -151,17 +149,19 @@ const taken: Partial<Record<Size, Promise<Previews>>> = {};
 function onFreshStack(size: Size, options: Options): Promise<Previews> {
   const nodes = scaled(size, options.scale);
   const use = (lab: Lab) => takeTurns(`${nodes} nodes`, [lab, lab], options, ROUNDS[size]);
-  return (taken[size] ??= inFullLab("Previews", nodes, use));
+  return (taken[size] ??= inLab(`Previews, ${nodes} nodes`, fullCluster(nodes), use));
 }
 
 /** Each checkout has its own lab, so that the state and the journal are of its own making. */
 function onUsedStack(options: Options): Promise<Previews> {
   const [nodes, other] = [scaled(6, options.scale), otherCheckout(options)];
+  // The Deployments come after the roll, which would evict their many pods one by one.
+  const { manifests, ...scenario } = fullCluster(nodes);
   const afterRoll = (checkout: Checkout, use: (lab: Lab) => Promise<Previews>) =>
-    inFullLab(`A stack used by ${checkout.name}`, nodes, async (lab) => {
+    inLab(`A stack used by ${checkout.name}, ${nodes} nodes`, scenario, async (lab) => {
       await rollWith(paceline(checkout), lab);
-      await lab.settle();
-      lab.setConfig({ ...lab.context.scenario.config, version: NEXT_VERSION });
+      await lab.apply(manifests);
+      lab.setConfig({ ...scenario.config, version: NEXT_VERSION });
       return use(lab);
     });
   const compared = (labs: [Lab, Lab]) => takeTurns(`${nodes} nodes on a used stack`, labs, options, 3);
