@@ -71,7 +71,9 @@ function roll(tool: Tool, nodes: number, timing: object): Promise<Roll> {
       `### A node's share of the roll: ${title}`,
       table(["Step", "Wall time", "Idle time", "API calls"], rows),
       `The simulated nodes used ${seconds(run.labTime / nodes)} of processor time. Pods were moved ${moves.count} times in all.` +
-        (trial > 0 ? ` For a further ${seconds(trial / nodes)} a node, the lab worked only on the trial volume.` : ""),
+        (trial >= 10 * nodes
+          ? ` For a further ${seconds(trial / nodes)} a node, the lab worked only on the trial volume.`
+          : ""),
       callTable(run.calls, nodes),
     ];
     const inTurn = steps.filter(({ name }) => !ONCE_A_RUN.includes(name));
