@@ -4,7 +4,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { Agent, createServer, request } from "node:https";
 import { createServer as createListener, type Server } from "node:net";
 import type { Duplex, Readable } from "node:stream";
-import type { TLSSocket } from "node:tls";
+import type { Certificate, TLSSocket } from "node:tls";
 import type { z } from "zod";
 import type { CallListener } from "../context";
 import type { Lifetime } from "../lifetime";
@@ -35,6 +35,7 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
   private readonly server: Server;
   private readonly sockets = new Set<Duplex>();
   private readonly agents: { vouching: Agent; plain: Agent };
+  private readonly subjects = new WeakMap<TLSSocket, Certificate>();
   private readonly absences = new Set<unknown>();
   private faults: Fault[] = [];
   private port = 0;
@@ -158,7 +159,9 @@ export class Front extends EventEmitter<{ call: [ApiCall]; answer: [ApiCall] }> 
   /** TLS ends here, so the front vouches for a client's certificate. A token passes through as it is. */
   private forward(incoming: IncomingMessage) {
     const socket = incoming.socket as TLSSocket;
-    const subject = socket.authorized ? socket.getPeerCertificate().subject : undefined;
+    // Decoding the certificate again would cost more than passing the call on.
+    if (socket.authorized && !this.subjects.has(socket)) this.subjects.set(socket, socket.getPeerCertificate().subject);
+    const subject = this.subjects.get(socket);
     const headers = Object.fromEntries(
       Object.entries(incoming.headers).filter(([name]) => !name.startsWith("x-remote-")),
     );
