@@ -28,6 +28,8 @@ const resource = z.object({
 });
 export type LinstorResource = z.infer<typeof resource>;
 
+export const CONTROLLER_SELECTOR = `app.kubernetes.io/component=${CONTROLLER}`;
+
 export function isLinstorController({ metadata }: Pod): boolean {
   return metadata.labels["app.kubernetes.io/component"] === CONTROLLER;
 }

@@ -6,6 +6,10 @@ const resourceList = z.object({
   resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
 });
 
+const groupList = z.object({
+  groups: z.array(z.object({ versions: z.array(z.object({ groupVersion: z.string() })) })),
+});
+
 export interface ServedKind {
   kind: string;
   plural: string;
@@ -24,4 +28,11 @@ export async function servedKinds(kube: KubeReader, apiVersion: string): Promise
     if (hasStatus(error, 404)) return [];
     throw error;
   }
+}
+
+/** Every API version outside the core group. Undefined from a server that has only just started, and lists none yet. */
+export async function servedVersions(kube: KubeReader): Promise<Set<string> | undefined> {
+  const { groups } = await kube.read("/apis", groupList);
+  const served = new Set(groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion)));
+  return served.has("apps/v1") ? served : undefined;
 }

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { Agent, type RequestOptions } from "node:https";
-import { text } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
+import { gunzipSync } from "node:zlib";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { z } from "zod";
 import { AccessDenied, ApiError, describeError, Forbidden, Unreachable } from "../util/errors";
@@ -60,8 +61,11 @@ export class Transport {
 
   /** The status and body of any response. */
   async exchange(path: string, call?: Call): Promise<{ status: number; body: string }> {
-    const response = await this.open(path, call);
-    const body = await text(response).catch((error: unknown) => Promise.reject(this.explain(error)));
+    // The API server compresses an answer of over 128 KiB, if it is asked to.
+    const response = await this.open(path, { ...call, headers: { "accept-encoding": "gzip", ...call?.headers } });
+    const isZipped = response.headers["content-encoding"] === "gzip";
+    const reading = isZipped ? buffer(response).then((bytes) => gunzipSync(bytes).toString()) : text(response);
+    const body = await reading.catch((error: unknown) => Promise.reject(this.explain(error)));
     return { status: response.statusCode ?? 0, body };
   }
 

@@ -3,7 +3,7 @@ import { isReady, nameOf, nodes } from "../../cluster/kube/kinds";
 import type { BeforeSend } from "../../cluster/machines/machine";
 import { NotDelivered, Unreachable } from "../../cluster/util/errors";
 import { formatDuration, listSome } from "../../cluster/util/text";
-import { askEach, ClusterView } from "../../gates/framework/cluster-view";
+import { askEach, type ClusterView } from "../../gates/framework/cluster-view";
 import type { Gate, GateContext } from "../../gates/framework/gate";
 import { askGates } from "../../gates/framework/verdicts";
 import type { Attempt, Run } from "../framework/step";
@@ -20,6 +20,8 @@ const LASTS_MS = 2_000;
 const ROUTE_LASTS_MS = 5_000;
 
 export interface Demands {
+  /** Awaited on the watched lists before `first`, whose complaints it may explain. `last` must ask it again. */
+  before?: Condition;
   /** Awaited on the watched lists, and then asked once more. */
   first?: Condition;
   /** Asked once, after the Lease: what is quick to read, and quick to change. */
@@ -31,22 +33,33 @@ export interface Clearance {
   isFresh(): boolean;
 }
 
-export async function awaitClearance(run: Run, { first, last, timeout }: Demands): Promise<Clearance> {
+export async function awaitClearance(run: Run, demands: Demands): Promise<Clearance> {
+  const { before, first, last } = demands;
   let limit = FIRST_LIMIT_MS;
   const confirm: Condition = async (view) => {
     const began = Date.now();
-    const awaited = await first?.(view);
+    const awaited = await first?.(view).catch(async (error: unknown) => {
+      const cause = await before?.(view);
+      if (cause) return cause;
+      throw error;
+    });
     if (awaited) return awaited;
-    await run.renewLock();
-    const awaitedLast = await last?.(new ClusterView(run.cluster));
+    await run.renewLock(view);
+    const awaitedLast = await last?.(view.anew());
     if (awaitedLast || since(began) <= limit) return awaitedLast;
     const tooSlow = `the cluster to answer a last check within ${formatDuration(limit)}`;
     limit = Math.min(2 * limit, LAST_LIMIT_MS);
     return tooSlow;
   };
-  await run.until(timeout ?? run.settings.timeouts.recover, async (view) => first?.(view), { confirm });
+  await awaitOnWatches(run, demands, confirm);
   const givenAt = Date.now();
   return { isFresh: () => since(givenAt) <= LASTS_MS && !run.signal.aborted };
+}
+
+/** Without `confirm` this clears nothing. It only does the waiting, for a clearance that follows. */
+export function awaitOnWatches(run: Run, { before, first, timeout }: Demands, confirm?: Condition): Promise<void> {
+  const watched: Condition = async (view) => (await before?.(view)) ?? first?.(view);
+  return run.until(timeout ?? run.settings.timeouts.recover, watched, { confirm });
 }
 
 /** For a call to a machine, which takes time to reach. The clearance is got again if it has gone stale meanwhile. */
@@ -74,7 +87,7 @@ export async function retryWithClearance(
 export function aloneAnd(run: Run, attempt: Attempt, more: Demands = {}): Demands {
   return {
     ...more,
-    first: async (view) => (await otherNodesOut(attempt, view)) ?? more.first?.(view),
+    before: (view) => otherNodesOut(attempt, view),
     async last(view) {
       const awaited = await Promise.all([
         otherNodesOut(attempt, view),

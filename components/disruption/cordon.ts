@@ -37,7 +37,7 @@ export function cordonWith(run: Run, name: string, demands: Demands): Promise<vo
   const { kube } = run.cluster;
   let node: KubeNode | undefined;
   const last: Condition = async (view) => {
-    node = await kube.get(nodes, { name });
+    node = (await view.list(nodes)).find(({ metadata }) => metadata.name === name);
     return demands.last?.(view);
   };
   return retryWithClearance(run, { ...demands, last }, async () => {

@@ -1,5 +1,17 @@
+import pLimit from "p-limit";
 import { objectPath } from "../../cluster/kube/client";
-import { pdbs, isFinished, isReady, type Kind, nameOf, nodes, type Pod, pods } from "../../cluster/kube/kinds";
+import {
+  controllerOf,
+  pdbs,
+  isFinished,
+  isReady,
+  nameOf,
+  nodes,
+  type Pod,
+  type PodDisruptionBudget,
+  pods,
+} from "../../cluster/kube/kinds";
+import { groupBy } from "../../cluster/util/collections";
 import { ApiError, describeError, hasStatus, Unreachable } from "../../cluster/util/errors";
 import { listSome } from "../../cluster/util/text";
 import {
@@ -7,14 +19,18 @@ import {
   isEvictable,
   isInstanceManager,
   mayGoDownWithNode,
+  podsOn,
   servesStorage,
 } from "../../gates/drain/evictable";
 import { fixForReturning } from "../../gates/drain/returning-pods";
 import type { ClusterView } from "../../gates/framework/cluster-view";
+import type { Policy } from "../../gates/framework/config";
 import { declaredLastReplicas } from "../../gates/longhorn/removal";
 import type { Attempt, Run } from "../framework/step";
 import type { Condition } from "../framework/waiting";
 import { aloneAnd, awaitClearance, guardsAgree, mayLoseNode } from "./clearance";
+
+const WORKLOADS_AT_ONCE = 8;
 
 /** The node holds pods that its drain should have moved. */
 export class NotEmpty extends Error {
@@ -45,27 +61,43 @@ export async function evict(run: Run, attempt: Attempt, leaving: Pod[]): Promise
   const clearance = await awaitClearance(run, aloneAnd(run, attempt, { first, last }));
 
   const answers: Answers = new Map();
-  for (const pod of leaving) {
-    if (!clearance.isFresh()) break;
-    try {
-      answers.set(pod.metadata.uid, (await remove(run, pod, bypassingPdb.has(pod))) ?? null);
-    } catch (error) {
-      if (!(error instanceof Unreachable) && !hasStatus(error, 409)) throw error;
-      answers.set(pod.metadata.uid, describeError(error));
-      break;
+  const failures: unknown[] = [];
+  let isCutShort = false;
+  const askInTurn = async (group: Pod[]): Promise<void> => {
+    for (const pod of group) {
+      if (isCutShort || !clearance.isFresh()) return;
+      try {
+        answers.set(pod.metadata.uid, (await remove(run, pod, bypassingPdb.has(pod))) ?? null);
+      } catch (error) {
+        isCutShort = true;
+        if (error instanceof Unreachable || hasStatus(error, 409)) answers.set(pod.metadata.uid, describeError(error));
+        else failures.push(error);
+      }
     }
-  }
+  };
+  // Evictions that meet at one PDB cost the API server half a second. Storage leaves one pod at a time.
+  const groups = groupBy(leaving, (pod) => (takesStorage ? "" : (controllerOf(pod)?.uid ?? "")));
+  const limit = pLimit(WORKLOADS_AT_ONCE);
+  await Promise.all([...groups.values()].map((group) => limit(askInTurn, group)));
+  if (failures.length > 0) throw failures[0];
   return answers;
 }
 
 async function declaredAmong(leaving: Pod[], run: Run, attempt: Attempt, view: ClusterView): Promise<Set<Pod>> {
-  const all = await view.list(pdbs);
+  const all = await budgetsIfDeclared(view, run.settings);
   // Longhorn never lifts its PDB for a volume's last replica, so a declared outage has to go past it.
   const losesVolumes =
-    leaving.some(isInstanceManager) && (await declaredLastReplicas(view, run.settings, attempt.work.node)).length > 0;
+    run.settings.outages.volumes.length > 0 &&
+    leaving.some(isInstanceManager) &&
+    (await declaredLastReplicas(view, run.settings, attempt.work.node)).length > 0;
   return new Set(
     leaving.filter((pod) => hasOnlyDeclaredPdbs(pod, all, run.settings) || (losesVolumes && isInstanceManager(pod))),
   );
+}
+
+/** Here a PDB matters only if its outage is declared. */
+async function budgetsIfDeclared(view: ClusterView, { outages }: Policy): Promise<PodDisruptionBudget[]> {
+  return outages.budgets.length > 0 ? view.list(pdbs) : [];
 }
 
 /** Gives the reason if the eviction is refused for now. */
@@ -101,23 +133,20 @@ export async function requireCordoned({ work: { node } }: Attempt, view: Cluster
     );
 }
 
-/** The pods that would go down with the node, other than those whose outage is declared. The view must not come from the watch cache. */
+/** The pods that would go down with the node, other than those whose outage is declared. */
 export async function leftOn(attempt: Attempt, view: ClusterView): Promise<Pod[]> {
   const { node } = attempt.work;
-  const [onNode, isDown] = await Promise.all([view.list(podsOn(node)), isKnownDown(attempt, view)]);
-  const left = onNode.filter((pod) => pod.spec.nodeName === node && isEvictable(pod) && !isFinished(pod));
+  const [onNode, isDown] = await Promise.all([view.select(podsOn(node)), isKnownDown(attempt, view)]);
+  const left = onNode.filter((pod) => isEvictable(pod) && !isFinished(pod));
   if (isDown || left.length === 0) return [];
-  const all = await view.list(pdbs);
-  return left.filter((pod) => !mayGoDownWithNode(pod, all, attempt.gateContext("pre").policy));
-}
-
-export function podsOn(node: string): Kind<Pod> {
-  return { ...pods, fieldSelector: `spec.nodeName=${node}` };
+  const { policy } = attempt.gateContext("pre");
+  const all = await budgetsIfDeclared(view, policy);
+  return left.filter((pod) => !mayGoDownWithNode(pod, all, policy));
 }
 
 /** Nothing on such a node ever confirms that a pod has stopped. One that merely falters in its drain is waited for. */
 export async function isKnownDown(attempt: Attempt, view: ClusterView): Promise<boolean> {
   const { node: name } = attempt.work;
-  const isUp = (await view.list(nodes)).some((node) => node.metadata.name === name && isReady(node));
-  return !isUp && attempt.gateContext("pre").excused.includes(name);
+  if (!attempt.gateContext("pre").excused.includes(name)) return false;
+  return !(await view.list(nodes)).some((node) => node.metadata.name === name && isReady(node));
 }

@@ -2,7 +2,7 @@
 // The linter refuses such a call anywhere else.
 export { cordon, cordonUnfit, uncordon } from "./cordon";
 export { defragment, handOverLeadership } from "./etcd";
-export { evict, isKnownDown, leftOn, NotEmpty, podsOn } from "./eviction";
+export { evict, isKnownDown, leftOn, NotEmpty } from "./eviction";
 export { confirmConfig, discardStaged, stageConfig, tryConfig } from "./machine-config";
 export {
   allowReinstall,
@@ -14,6 +14,7 @@ export {
   unmarkOutOfService,
 } from "./removal";
 export {
+  awaitCalm,
   awaitMayGoDown,
   awaitMayUpgradeKubernetes,
   BootChanged,

@@ -5,7 +5,7 @@ import { deadline } from "../../cluster/util/deadline";
 import type { Attempt, Run } from "../framework/step";
 import type { Condition } from "../framework/waiting";
 import { requireOpenWindow } from "../framework/windows";
-import { aloneAnd, awaitClearance, clearToSend, type Demands, mayLoseNode } from "./clearance";
+import { aloneAnd, awaitClearance, awaitOnWatches, clearToSend, type Demands, mayLoseNode } from "./clearance";
 import { leftOn, NotEmpty, requireCordoned } from "./eviction";
 
 /** The call was meant for a boot that has ended. */
@@ -31,6 +31,11 @@ function beforeGoingDown(run: Run, attempt: Attempt, bootId?: string, alsoLast?:
 /** Sends nothing. */
 export async function awaitMayGoDown(run: Run, attempt: Attempt): Promise<void> {
   await awaitClearance(run, beforeGoingDown(run, attempt));
+}
+
+/** Waits out what would hold up the next clearance, and is none itself. */
+export function awaitCalm(run: Run, attempt: Attempt): Promise<void> {
+  return awaitOnWatches(run, beforeGoingDown(run, attempt));
 }
 
 /** `mayBeStaged` says that the boot default is already known not to be the running image. */

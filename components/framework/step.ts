@@ -67,8 +67,8 @@ export interface Run {
   retry<Result>(call: () => Promise<Result>, timeout?: number): Promise<Result>;
   /** Throws unless this run still holds the lock and has not been cancelled. */
   confirmLock(): Promise<void>;
-  /** The same, however old the answer is when it comes: for a caller that times it. */
-  renewLock(): Promise<void>;
+  /** The same, however old the answer is when it comes: for a caller that times it. `view` is what it has just read. */
+  renewLock(view?: ClusterView): Promise<void>;
 }
 
 /** A run's work on one node. */

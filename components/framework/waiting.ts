@@ -5,6 +5,7 @@ import { unlessAborted } from "../../cluster/util/deadline";
 import { describeError, hasStatus, Unreachable } from "../../cluster/util/errors";
 import { formatDuration } from "../../cluster/util/text";
 import { ClusterView } from "../../gates/framework/cluster-view";
+import type { Settings } from "./settings";
 
 export class GaveUp extends Error {
   constructor(
@@ -32,7 +33,7 @@ export interface WaitOptions {
 
 export interface WaitContext {
   cluster: Cluster;
-  cache: Pick<WatchCache, "list" | "once" | "off">;
+  cache: Pick<WatchCache, "list" | "afresh" | "once" | "off">;
   signal: AbortSignal;
   /** `left` is the most milliseconds that the wait will go on for, unless its work advances. */
   status(text: string, left?: number): void;
@@ -62,7 +63,7 @@ export async function until(
     steadySince ??= performance.now();
     const steadyFor = options.steadyFor?.() ?? 0;
     if (performance.now() - steadySince < steadyFor) return STEADY;
-    return (options.confirm === true ? condition : options.confirm)?.(new ClusterView(cluster));
+    return (options.confirm === true ? condition : options.confirm)?.(new ClusterView(cluster, cache.afresh()));
   }
 
   for (;;) {
@@ -111,4 +112,14 @@ function asPending(error: unknown): string {
 /** By the wall clock, which unlike the monotonic one runs on while the computer sleeps. */
 export function since(time: number): number {
   return Math.abs(Date.now() - time);
+}
+
+/** One look at the watched lists, for what a later check makes sure of or what may lag by a moment. */
+export async function glance<Result>(
+  run: { until(timeout: number, condition: Condition): Promise<void>; settings: Settings },
+  look: (view: ClusterView) => Promise<Result>,
+): Promise<Result> {
+  let result: Result | undefined;
+  await run.until(run.settings.timeouts.boot, async (view) => void (result = await look(view)));
+  return result as Result;
 }

@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { findKuredLock } from "../../cluster/addons/kured";
 import { type Kube, type KubeReader, objectPath } from "../../cluster/kube/client";
 import { daemonSets, type ItemOf, leases } from "../../cluster/kube/kinds";
+import { hasStatus } from "../../cluster/util/errors";
 import { formatDuration, jsonOrUndefined } from "../../cluster/util/text";
 import { rule, when } from "../../gates/framework/permissions";
 import type { NeedsPermissions } from "../framework/step";
@@ -18,6 +20,8 @@ const ref = { name: "paceline", namespace: HOME_NAMESPACE };
 export class LockLost extends Error {}
 
 export const isLeasePath = (path: string): boolean => path === objectPath(leases, ref);
+
+export type Lists = Pick<KubeReader, "list">;
 
 export interface Holder {
   stack: string;
@@ -52,6 +56,8 @@ function holderOf(lease: ItemOf<typeof leases> | undefined, now: Date): Holder |
 /** Our Lease, and kured's lock where kured runs. Every write is conditional. */
 export class Lease {
   private readonly identity: string;
+  /** That of our last renewal. A write that names it succeeds only if nobody has touched the Lease since. */
+  private version?: string;
 
   constructor(
     private readonly kube: Kube,
@@ -94,10 +100,18 @@ export class Lease {
     return lease.metadata.resourceVersion;
   }
 
-  async renew(news?: string): Promise<void> {
-    const metadata = { resourceVersion: await this.confirm(), ...(news && { annotations: { [PROGRESS]: news } }) };
-    await this.kube.patch(leases, ref, { metadata, spec: { renewTime: this.microTime() } });
-    await holdKuredLock(this.kube);
+  /** `lists` only say whether kured runs. Its lock is read afresh. */
+  async renew(lists: Lists, news?: string): Promise<void> {
+    const write = async (resourceVersion: string): Promise<string> => {
+      const metadata = { resourceVersion, ...(news && { annotations: { [PROGRESS]: news } }) };
+      const written = await this.kube.patch(leases, ref, { metadata, spec: { renewTime: this.microTime() } });
+      return written.metadata.resourceVersion;
+    };
+    const known = this.version;
+    this.version = undefined;
+    const renewed = known && (await write(known).catch(unlessTouched));
+    this.version = renewed || (await write(await this.confirm()));
+    if (findKuredLock((await lists.list(daemonSets)) ?? [])) await holdKuredLock(this.kube);
   }
 
   async release(): Promise<void> {
@@ -110,6 +124,10 @@ export class Lease {
   private microTime(): string {
     return this.kube.now().toISOString().replace("Z", "000Z");
   }
+}
+
+function unlessTouched(error: unknown): undefined {
+  if (!hasStatus(error, 404, 409)) throw error;
 }
 
 export const lockPermissions: NeedsPermissions = {

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { Kube } from "../../cluster/kube/client";
 import { type Condition, since } from "../framework/waiting";
-import { type Holder, isLeasePath, Lease, LEASE_MS, LockLost, readHolder, RENEW_MS } from "./lease";
+import { type Holder, isLeasePath, Lease, LEASE_MS, type Lists, LockLost, readHolder, RENEW_MS } from "./lease";
 import type { Progress } from "./progress";
 
 /** Less than it takes another update to start, and so to take the Lease over. */
@@ -27,6 +27,7 @@ export class Lock {
     private readonly kube: Kube,
     private readonly stack: string,
     private readonly stackId: string,
+    private readonly watched: Lists,
   ) {
     this.lease = new Lease(kube, stack, stackId);
   }
@@ -54,11 +55,11 @@ export class Lock {
     this.renewals = setInterval(() => void this.renew().catch(() => undefined), RENEW_MS).unref();
   }
 
-  async renew(): Promise<void> {
+  async renew(lists = this.watched): Promise<void> {
     this.noticeSuspension();
     const askedAt = (this.lastTick = Date.now());
     this.cancelNewsTimer();
-    await this.noticingLoss(this.oneWriter(() => this.lease.renew(this.news)));
+    await this.noticingLoss(this.oneWriter(() => this.lease.renew(lists, this.news)));
     this.confirmedAt = askedAt;
   }
 

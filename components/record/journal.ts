@@ -106,6 +106,14 @@ export function writeNode(kube: Kube, record: NodeRecord): Promise<void> {
   return write(kube, entryName(record.run, record.node), "node", record);
 }
 
+/** For an entry that should not exist yet. It does if an earlier try arrived after all. */
+export function createNode(kube: Kube, record: NodeRecord): Promise<void> {
+  return create(kube, entryName(record.run, record.node), "node", record).catch((error: unknown) => {
+    if (!hasStatus(error, 409)) throw error;
+    return writeNode(kube, record);
+  });
+}
+
 /** The runs of `history` that the journal does not have in full. */
 export function lackedBy(journal: RunRecord[], history: RunRecord[]): RunRecord[] {
   const asStored = (run?: RunRecord): unknown => run && JSON.parse(JSON.stringify(run));
@@ -131,13 +139,18 @@ export async function restoreJournal(kube: Kube, journal: RunRecord[], history: 
 }
 
 async function write(kube: Kube, name: string, type: string, record: RunRecord | NodeRecord): Promise<void> {
-  const metadata = { name, namespace: HOME_NAMESPACE, labels: { ...MANAGED_BY, [LABEL]: type } };
-  const data = { "record.json": JSON.stringify(record) };
-  await kube.patch(entries, metadata, { data }).catch((error: unknown) => {
+  await kube.patch(entries, { name, namespace: HOME_NAMESPACE }, { data: dataOf(record) }).catch((error: unknown) => {
     if (!hasStatus(error, 404)) throw error;
-    return kube.create(entries, { metadata, data });
+    return create(kube, name, type, record);
   });
 }
+
+async function create(kube: Kube, name: string, type: string, record: RunRecord | NodeRecord): Promise<void> {
+  const metadata = { name, namespace: HOME_NAMESPACE, labels: { ...MANAGED_BY, [LABEL]: type } };
+  await kube.create(entries, { metadata, data: dataOf(record) });
+}
+
+const dataOf = (record: RunRecord | NodeRecord): object => ({ "record.json": JSON.stringify(record) });
 
 /** What is worth keeping: recent runs and their failures, and for each node whatever a later resume, rollback or request turns on. */
 export function trimmed(runs: RunRecord[]): RunRecord[] {

@@ -1,7 +1,7 @@
 import { traitsOf } from "../../gates/framework/operations";
 import { contextForAttempt } from "../framework/gate-context";
 import type { Attempt, Run, Work } from "../framework/step";
-import { writeNode } from "../record/journal";
+import { createNode, writeNode } from "../record/journal";
 import { FORMAT, type NodeRecord, unfinishedAttempts } from "../record/schema";
 
 export function beginAttempt(run: Run, work: Work): Attempt {
@@ -27,12 +27,17 @@ export function beginAttempt(run: Run, work: Work): Attempt {
     ...inheritance(unfinishedAttempts(run.history).get(work.node), run, work),
   };
   run.record.nodes.push(record);
+  let write = createNode;
 
   return {
     work,
     record,
     inheritsChange: record.changed,
-    save: () => (run.etcdReadOnly ? Promise.resolve() : run.retry(() => writeNode(kube, record))),
+    async save() {
+      if (run.etcdReadOnly) return;
+      await run.retry(() => write(kube, record));
+      write = writeNode;
+    },
     gateContext: (phase) => contextForAttempt(run, work, record, phase),
     require(name, held, detail) {
       record.postconditions = [...record.postconditions.filter((other) => other.name !== name), { name, held, detail }];

@@ -1,11 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { clusterIdentity } from "../../cluster/connect";
+import { daemonSets } from "../../cluster/kube/kinds";
 import { WatchCache } from "../../cluster/kube/watch-cache";
 import type { Cluster } from "../../cluster/machines/cluster";
 import { deadline } from "../../cluster/util/deadline";
 import { describeError } from "../../cluster/util/errors";
 import { redact } from "../../cluster/util/redaction";
+import type { ClusterView } from "../../gates/framework/cluster-view";
 import type { GateChoice } from "../../gates/framework/verdicts";
 import { pauseIfRequested } from "../framework/pause";
 import type { Settings } from "../framework/settings";
@@ -76,7 +78,7 @@ export class Runner implements Run {
     this.record = newRecord(settings, spec, cluster.kube.now());
     this.work = spec.work;
     this.cache = new WatchCache(cluster.kube);
-    this.lock = new Lock(cluster.kube, spec.stack, spec.stackId);
+    this.lock = new Lock(cluster.kube, spec.stack, spec.stackId, this.cache);
     this.signal = AbortSignal.any([engine.signal, this.lock.lost]);
     setMaxListeners(0, this.signal);
   }
@@ -186,9 +188,9 @@ export class Runner implements Run {
     await askUntilRecent(() => this.renewLock());
   }
 
-  async renewLock(): Promise<void> {
+  async renewLock(view?: ClusterView): Promise<void> {
     if (this.etcdReadOnly) await this.until(LEASE_MS + RENEW_MS, this.lock.untilFree());
-    else await this.retry(() => this.lock.renew());
+    else await this.retry(() => this.lock.renew(view?.hasListed(daemonSets) ? view : undefined));
     await this.engine.confirmAlive();
     this.lock.noticeSuspension();
     this.signal.throwIfAborted();

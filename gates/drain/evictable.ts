@@ -7,10 +7,16 @@ import {
   nameOf,
   type Pod,
   type PodDisruptionBudget,
+  pods,
 } from "../../cluster/kube/kinds";
 import { labelIndex, selects } from "../../cluster/kube/selectors";
+import type { Subset } from "../framework/cluster-view";
 import type { Policy } from "../framework/config";
 import { workloadName } from "./workloads";
+
+export function podsOn(node: string): Subset<Pod> {
+  return { of: pods, selector: { fieldSelector: `spec.nodeName=${node}` }, has: ({ spec }) => spec.nodeName === node };
+}
 
 /** Whether a drain removes this pod. Mirror pods and DaemonSet pods belong to their node, and stay. */
 export function isEvictable(pod: Pod): boolean {

@@ -16,7 +16,7 @@ import { traitsOf } from "../framework/operations";
 import { mayUse } from "../framework/opt-in";
 import { findPlaceInPod, isOwnPod } from "../framework/own-place";
 import { takesDown } from "../framework/targets";
-import { isEvictable, isInstanceManager, type Workloads } from "./evictable";
+import { isEvictable, isInstanceManager, podsOn, type Workloads } from "./evictable";
 import { type Admission, ADMISSION_RULES, isClosed, readAdmission, UNSEEN } from "./movers";
 import { pdbJudge } from "./pdbs";
 import { judgeReturning } from "./returning-pods";
@@ -31,8 +31,14 @@ export const drainGate: Gate<Workloads & { admission: Admission; own?: Pod }> = 
 
   async read(view, context) {
     if (!takesDown(context)) return undefined;
+    // From here on only the node's own pods are judged.
+    if (context.isDraining) {
+      const own = (await findPlaceInPod(view))?.pod;
+      const here = await Promise.all(context.subjects.map(({ name }) => view.select(podsOn(name))));
+      return { nodes: [], pods: here.flat(), pdbs: [], admission: UNSEEN, own };
+    }
     const [allNodes, allPods, allPdbs] = await Promise.all([view.list(nodes), view.list(pods), view.list(pdbs)]);
-    const mayHaveMovers = !context.isDraining && allPdbs.some((pdb) => isClosed(pdb) && !isLonghorns(pdb));
+    const mayHaveMovers = allPdbs.some((pdb) => isClosed(pdb) && !isLonghorns(pdb));
     // Without the permission to look, a closed budget blocks.
     const admission = mayHaveMovers && (await mayUse(view, ADMISSION_RULES)) ? await readAdmission(view) : UNSEEN;
     return { nodes: allNodes, pods: allPods, pdbs: allPdbs, admission, own: (await findPlaceInPod(view))?.pod };

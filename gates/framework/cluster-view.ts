@@ -16,6 +16,13 @@ export interface ClusterReader extends Pick<Cluster, "machines" | "inventory" | 
   machine(name: string): MachineReader;
 }
 
+/** Some objects of a kind. `selector` is for the API server, and selects at least what `has` does. */
+export interface Subset<Item extends KubeObject> {
+  of: Kind<Item>;
+  selector: Pick<Kind, "labelSelector" | "fieldSelector">;
+  has(item: Item): boolean;
+}
+
 /** The cluster at one moment. However many gates ask for a thing, it is read once. */
 export class ClusterView {
   private readonly seen = new Map<unknown, Promise<unknown>>();
@@ -26,8 +33,13 @@ export class ClusterView {
   /** Lists come from `source`: by default the API server itself, and during a wait the watch cache. */
   constructor(
     readonly cluster: ClusterReader,
-    private readonly source: Pick<KubeReader, "list"> = cluster.kube,
+    private readonly source: Pick<KubeReader, "list"> & { isWatched?: boolean } = cluster.kube,
   ) {}
+
+  /** A later moment, from the same source. */
+  anew(): ClusterView {
+    return new ClusterView(this.cluster, this.source);
+  }
 
   once<Value>(key: unknown, read: () => Promise<Value>): Promise<Value> {
     if (!this.seen.has(key)) this.seen.set(key, read());
@@ -49,6 +61,22 @@ export class ClusterView {
     const items = await this.listIfServed(kind);
     if (!items) throw new Error(`the cluster does not serve ${kind.plural} (${kind.apiVersion})`);
     return items;
+  }
+
+  hasListed(kind: Kind): boolean {
+    return this.seen.has(kind);
+  }
+
+  /** Asks for no more than these, unless the whole list is at hand. */
+  async select<Item extends KubeObject>(subset: Subset<Item>): Promise<Item[]> {
+    const { of: kind, selector } = subset;
+    const listed =
+      this.source.isWatched || this.hasListed(kind)
+        ? this.list(kind)
+        : this.once(`${kind.apiVersion} ${kind.plural} ${JSON.stringify(selector)}`, () =>
+            this.list({ ...kind, ...selector }),
+          );
+    return (await listed).filter((item) => subset.has(item));
   }
 
   facts(node: string): Promise<MachineFacts> {

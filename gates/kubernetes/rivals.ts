@@ -22,7 +22,7 @@ export const rivalsGate: Gate<Facts> = {
   reads: [nodes, daemonSets, ...Object.values(tupprKinds)],
 
   async read(view) {
-    const upgrades = await Promise.all(
+    const listing = Promise.all(
       Object.entries(tupprKinds).map(async ([name, tupprKind]) =>
         ((await view.listIfServed(tupprKind)) ?? []).map((item) => ({
           title: `tuppr's ${name} ${nameOf(item)}`,
@@ -30,8 +30,8 @@ export const rivalsGate: Gate<Facts> = {
         })),
       ),
     );
-    const kured = findKuredLock(await view.list(daemonSets));
-    return { nodes: await view.list(nodes), kured, upgrades: upgrades.flat() };
+    const [upgrades, sets, all] = await Promise.all([listing, view.list(daemonSets), view.list(nodes)]);
+    return { nodes: all, kured: findKuredLock(sets), upgrades: upgrades.flat() };
   },
 
   judge({ nodes, kured, upgrades }, context) {

@@ -1,4 +1,4 @@
-import { isLinstorController, LINSTOR_DRIVER, listResources } from "../../cluster/addons/linstor";
+import { CONTROLLER_SELECTOR, isLinstorController, LINSTOR_DRIVER, listResources } from "../../cluster/addons/linstor";
 import { isFinished, isReady, persistentVolumes, type Pod, pods } from "../../cluster/kube/kinds";
 import { Unreachable } from "../../cluster/util/errors";
 import { describeUnready } from "../drain/unready";
@@ -27,7 +27,11 @@ export const linstorGate: Gate<Facts> = {
 
   async read(view, context) {
     if (!traitsOf(context).drains) return undefined;
-    const controllers = (await view.list(pods)).filter((pod) => isLinstorController(pod) && !isFinished(pod));
+    const controllers = await view.select({
+      of: pods,
+      selector: { labelSelector: CONTROLLER_SELECTOR },
+      has: (pod) => isLinstorController(pod) && !isFinished(pod),
+    });
     const namespace = controllers[0]?.metadata.namespace;
     if (namespace === undefined) return undefined;
     if (!(await mayUse(view, [execIn(namespace)])))

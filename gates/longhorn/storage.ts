@@ -19,6 +19,7 @@ export interface Storage {
   volumes: VolumeView[];
   kubeNodes: Map<string, KubeNode>;
   nodes: Map<string, LonghornNode>;
+  /** Not read for the pre phase, in which no rule asks about them. */
   managers: Map<string, InstanceManager[]>;
   settings: Settings;
 }
@@ -49,7 +50,10 @@ export const STORAGE_KINDS: Kind[] = [
   longhorn.attachmentTickets,
 ];
 
-export async function readStorage(view: ClusterView): Promise<Storage | undefined> {
+export async function readStorage(
+  view: ClusterView,
+  context?: Pick<GateContext, "phase">,
+): Promise<Storage | undefined> {
   const [volumes, persistent] = await Promise.all([
     view.listIfServed(longhorn.longhornVolumes),
     view.list(persistentVolumes),
@@ -66,7 +70,7 @@ export async function readStorage(view: ClusterView): Promise<Storage | undefine
     view.list(longhorn.longhornReplicas),
     view.list(longhorn.longhornEngines),
     view.list(longhorn.longhornNodes),
-    view.list(longhorn.instanceManagers),
+    context?.phase === "pre" ? [] : view.list(longhorn.instanceManagers),
     view.list(longhorn.longhornSettings),
     view.listIfServed(longhorn.attachmentTickets),
     view.list(volumeAttachments),

@@ -11,9 +11,9 @@ import {
 } from "../../../cluster/kube/kinds";
 import { groupBy } from "../../../cluster/util/collections";
 import { formatDuration, listSome } from "../../../cluster/util/text";
-import { pdbsOf, isCsiDriver, isEvictable, servesStorage } from "../../../gates/drain/evictable";
+import { pdbsOf, isCsiDriver, isEvictable, podsOn, servesStorage } from "../../../gates/drain/evictable";
 import { ClusterView } from "../../../gates/framework/cluster-view";
-import { evict, isKnownDown, leftOn, NotEmpty, podsOn } from "../../disruption";
+import { evict, isKnownDown, leftOn, NotEmpty } from "../../disruption";
 import type { Attempt, Run } from "../../framework/step";
 import { type Condition, GaveUp, type WaitOptions } from "../../framework/waiting";
 import { pollNodeHooks } from "../../gating/gates";
@@ -50,7 +50,7 @@ export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
     }
   };
 
-  const onNode = await run.retry(() => new ClusterView(run.cluster).list(podsOn(node)));
+  const onNode = await run.retry(() => new ClusterView(run.cluster).select(podsOn(node)));
   const { drivers, storage } = drainTiers(onNode);
   await removeForGood((pods) => drainTiers(pods).workloads, onNode);
   await drain.wait((view) => stillAttached(attempt, view));
@@ -119,10 +119,10 @@ class Drain {
   private async untilGoneOrDue(tier: Pod[]): Promise<Map<Pod, string>> {
     const uids = new Set(tier.map(uidOf));
     const due = new Map<Pod, string>();
-    const judge = async (view: ClusterView, listed: Pod[]): Promise<string | undefined> => {
+    const judge: Condition = async (view) => {
       await pollNodeHooks(this.run, view);
-      const all = await view.list(pdbs);
-      const present = listed.filter((pod) => uids.has(uidOf(pod)));
+      const present = (await view.select(podsOn(this.attempt.work.node))).filter((pod) => uids.has(uidOf(pod)));
+      const all = present.length > 0 ? await view.list(pdbs) : [];
       const refusals: string[] = [];
       due.clear();
       for (const pod of present.filter(({ metadata }) => !metadata.deletionTimestamp)) {
@@ -142,10 +142,7 @@ class Drain {
       if (present.length === 0 || (await isKnownDown(this.attempt, view))) return undefined;
       return `pods to stop: ${listSome(present.map(describeStopping), 3)}`;
     };
-    await this.wait(async (view) => judge(view, await view.list(pods)), {
-      confirm: async (view) =>
-        due.size > 0 ? undefined : judge(view, await view.list(podsOn(this.attempt.work.node))),
-    });
+    await this.wait(judge, { confirm: async (view) => (due.size > 0 ? undefined : judge(view)) });
     return due;
   }
 }

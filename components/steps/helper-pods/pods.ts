@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { Ref } from "../../../cluster/kube/client";
-import { isFinished, type Kind, type Pod, pods } from "../../../cluster/kube/kinds";
+import { isFinished, type Kind, type KubeObject, type Pod, pods } from "../../../cluster/kube/kinds";
 import { podLog } from "../../../cluster/kube/pod-access";
 import { describeError, hasStatus } from "../../../cluster/util/errors";
+import type { ClusterView } from "../../../gates/framework/cluster-view";
 import type { Run } from "../../framework/step";
 import { MANAGED_BY } from "../../record/journal";
 
@@ -87,7 +88,11 @@ export async function create(run: Run, kind: Kind, manifest: Manifest): Promise<
 export async function remove(run: Run, kind: Kind, ref: Ref): Promise<void> {
   const { kube } = run.cluster;
   await kube.delete(kind, ref).catch(() => run.retry(() => kube.delete(kind, ref)));
-  await run.until(run.settings.timeouts.drain, async () => (await kube.get(kind, ref)) && `${ref.name} to be removed`);
+  await run.until(run.settings.timeouts.drain, async (view) => {
+    // Pods are watched in any case.
+    const left = await (kind === pods ? current(run, view, kind, ref) : kube.get(kind, ref));
+    return left && `${ref.name} to be removed`;
+  });
 }
 
 /** A failure to clean up says nothing of the work, so it only warns. */
@@ -103,8 +108,19 @@ export async function thenCleanUp<Result>(
   }
 }
 
-export async function currentPod(run: Run, ref: Ref): Promise<Pod> {
-  const pod = await run.cluster.kube.get(pods, ref);
+/** A watch may not have a new object yet, so only the API server can say that one is gone. */
+async function current<Item extends KubeObject>(
+  run: Run,
+  view: ClusterView,
+  kind: Kind<Item>,
+  ref: Ref,
+): Promise<Item | undefined> {
+  const isIt = ({ metadata }: Item): boolean => metadata.name === ref.name && metadata.namespace === ref.namespace;
+  return (await view.list(kind)).find(isIt) ?? run.cluster.kube.get(kind, ref);
+}
+
+export async function currentPod(run: Run, view: ClusterView, ref: Ref): Promise<Pod> {
+  const pod = await current(run, view, pods, ref);
   if (!pod) throw new Error(`something deleted pod ${ref.name} before it had run. Run again.`);
   return pod;
 }
@@ -119,8 +135,8 @@ export async function runTask(run: Run, task: Task, expected = [0]): Promise<voi
   const manifest = podFor(run, task);
   const ref = manifest.metadata;
 
-  async function finished(): Promise<string | undefined> {
-    const pod = await currentPod(run, ref);
+  async function finished(view: ClusterView): Promise<string | undefined> {
+    const pod = await currentPod(run, view, ref);
     const cause = pullFailure(pod);
     if (cause)
       throw new Error(`${task.node} cannot pull the repair image (${cause}). Set stores.iscsi.image to one it can.`);

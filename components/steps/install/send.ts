@@ -6,7 +6,7 @@ import { NotDelivered, Unreachable } from "../../../cluster/util/errors";
 import { redact } from "../../../cluster/util/redaction";
 import { listSome } from "../../../cluster/util/text";
 import { findException } from "../../../gates/stores/common/exceptions";
-import { awaitMayGoDown, BootChanged, NotEmpty, reboot, uncordon } from "../../disruption";
+import { awaitCalm, awaitMayGoDown, BootChanged, NotEmpty, reboot, uncordon } from "../../disruption";
 import { describeNode, observe } from "../../framework/observe";
 import type { Attempt, Run } from "../../framework/step";
 import { GaveUp } from "../../framework/waiting";
@@ -24,10 +24,13 @@ const OUTPUT_KEPT = 4_000;
 
 export type CallResult = Pick<NodeCommand, "outcome" | "rebootsItself" | "method" | "exitCode" | "output">;
 
-export async function prepareToReboot(run: Run, attempt: Attempt): Promise<void> {
+/** `isSentNext` says that a call follows whose own clearance asks all the same, and drains the node again if need be. */
+export async function prepareToReboot(run: Run, attempt: Attempt, { isSentNext = false } = {}): Promise<void> {
   const { node, role } = attempt.work;
   for (const hook of nodeHooks) await hook.beforeReboot?.(run, attempt);
-  await onceEmpty(run, attempt, () => awaitMayGoDown(run, attempt));
+  const actsHere = role === "controlplane" || attempt.record.notes.config !== undefined;
+  if (isSentNext && !actsHere) await awaitCalm(run, attempt);
+  else await onceEmpty(run, attempt, () => awaitMayGoDown(run, attempt));
   await stageRest(run, attempt);
   if (role !== "controlplane") return;
   const { etcd } = run.cluster.machine(node);
@@ -113,7 +116,7 @@ function whileUndelivered<Result>(run: Run, attempt: Attempt, call: () => Promis
 }
 
 export async function rebootNode(run: Run, attempt: Attempt): Promise<void> {
-  await prepareToReboot(run, attempt);
+  await prepareToReboot(run, attempt, { isSentNext: true });
   const command = await send(run, attempt, "reboot", async (bootId) => {
     await reboot(run, attempt, bootId);
     return { outcome: "succeeded", rebootsItself: true };

@@ -139,7 +139,7 @@ async function bootTarget(run: Run, attempt: Attempt): Promise<void> {
   }
   // Every other node has pulled in its preflight.
   if (traitsOf(record).isRollback || attempt.work.resumes) await pull(run, record.node, target);
-  await prepareToReboot(run, attempt);
+  await prepareToReboot(run, attempt, { isSentNext: true });
   // The installer keeps the boot default, so here the other slot will not hold what runs now.
   if (nextBoot?.switches) record.notes.otherSlot = "unknown";
   const isOneOfTwo = run.cluster.members.filter(({ role }) => role === "controlplane").length === 2;

@@ -4,6 +4,7 @@ import { pvcs, type ItemOf, persistentVolumes, type StorageClass } from "../../.
 import { hasStatus } from "../../../cluster/util/errors";
 import { ClusterView } from "../../../gates/framework/cluster-view";
 import type { Run } from "../../framework/step";
+import { glance } from "../../framework/waiting";
 import { LABELS, type Manifest, remove, uniqueSuffix } from "../helper-pods/pods";
 
 const PREFIX = "paceline-attach-proof";
@@ -52,7 +53,8 @@ export async function removePvc(run: Run, pvc: Ref): Promise<void> {
   }
 
   // Once before the PVC goes, to learn the volume's handle. If that fails, the wait below makes up for it.
-  await volumeLeft(new ClusterView(run.cluster)).catch(() => undefined);
+  await glance(run, (view) => volumeLeft(view).catch(() => undefined)).catch(() => undefined);
+  if (released.size === 0) await volumeLeft(new ClusterView(run.cluster)).catch(() => undefined);
   await remove(run, pvcs, pvc);
   await run.until(run.settings.timeouts.drain, volumeLeft, { confirm: true });
 }

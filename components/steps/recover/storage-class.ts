@@ -1,11 +1,12 @@
 // Which class a trial volume on a node should come from, if any.
 import { longhornNodes, wasDownBefore } from "../../../cluster/addons/longhorn";
-import type { KubeReader } from "../../../cluster/kube/client";
 import { controllerOf, csiNodes, isReady, pods, type StorageClass, storageClasses } from "../../../cluster/kube/kinds";
 import { InputError } from "../../../cluster/util/errors";
 import { suggestion } from "../../../cluster/util/text";
+import { ClusterView } from "../../../gates/framework/cluster-view";
 import type { Policy } from "../../../gates/framework/config";
 import type { Run } from "../../framework/step";
+import { glance } from "../../framework/waiting";
 
 const LONGHORN = "driver.longhorn.io";
 
@@ -13,8 +14,8 @@ const LONGHORN = "driver.longhorn.io";
 const SPECIAL =
   /^(backingImage|fromBackup|dataSource|diskSelector|nodeSelector|encrypted=true|dataEngine=v2|dataLocality=strict)/;
 
-export async function chooseClass(kube: KubeReader, { stores }: Policy): Promise<StorageClass | undefined> {
-  const classes = (await kube.list(storageClasses)) ?? [];
+export async function chooseClass(view: ClusterView, { stores }: Policy): Promise<StorageClass | undefined> {
+  const classes = (await view.listIfServed(storageClasses)) ?? [];
   const wanted = stores.iscsi.storageClass;
   if (wanted) {
     const found = classes.find(({ metadata }) => metadata.name === wanted);
@@ -41,8 +42,12 @@ export async function driverRunsOn(
   leftAt?: Date,
 ): Promise<boolean> {
   if (provisioner === LONGHORN) {
-    const members = await run.retry(() => run.cluster.kube.list(longhornNodes));
-    if (members) return members.some((member) => member.metadata.name === node && !wasDownBefore(member, leftAt));
+    const isMember = async (view: ClusterView): Promise<boolean | undefined> =>
+      (await view.listIfServed(longhornNodes))?.some(
+        (member) => member.metadata.name === node && !wasDownBefore(member, leftAt),
+      );
+    const found = (await glance(run, isMember)) || (await run.retry(() => isMember(new ClusterView(run.cluster))));
+    if (found !== undefined) return found;
   }
   let runs = true;
   await run.until(run.settings.timeouts.boot, async (view) => {

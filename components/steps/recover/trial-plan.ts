@@ -20,7 +20,7 @@ export async function judgeTrial(view: ClusterView, context: GateContext, settin
   const isDue = first && traitsOf(context).returnsNode && !skipTrial;
   if (!isDue && !named) return [];
   try {
-    const storageClass = await chooseClass(view.cluster.kube, settings);
+    const storageClass = await chooseClass(view, settings);
     if (!isDue || !storageClass) return [];
     const obstacle = await whyUnschedulable(view, context, storageClass);
     if (obstacle) return [{ verdict: "warn", found: `no trial volume will prove that storage attaches: ${obstacle}` }];

@@ -5,11 +5,13 @@ import { describeError } from "../../../cluster/util/errors";
 import { ClusterView } from "../../../gates/framework/cluster-view";
 import type { GateContext } from "../../../gates/framework/gate";
 import type { Run } from "../../framework/step";
-import { type Condition, GaveUp } from "../../framework/waiting";
+import { type Condition, GaveUp, glance } from "../../framework/waiting";
 import { create, currentPod, pullFailure, remove, thenCleanUp } from "../helper-pods/pods";
 import { pvcFor, removePvc } from "./pvcs";
 import { chooseClass, driverRunsOn } from "./storage-class";
 import { trialPod, whyUnschedulable } from "./trial-plan";
+
+const QUIET_MS = 5_000;
 
 export type StorageProof = { outcome: "attached" } | { outcome: "skipped"; reason: string };
 
@@ -20,7 +22,9 @@ export class CannotAttach extends Error {}
 export async function proveStorage(run: Run, node: string, context?: GateContext): Promise<StorageProof> {
   const skipped = (reason: string): StorageProof => ({ outcome: "skipped", reason });
   if (run.settings.stores.iscsi.skipTrial) return skipped(run.settings.stores.iscsi.skipTrial);
-  const storageClass = await run.retry(() => chooseClass(run.cluster.kube, run.settings));
+  const afresh = <Result>(look: (view: ClusterView) => Promise<Result>): Promise<Result> =>
+    run.retry(() => look(new ClusterView(run.cluster)));
+  const storageClass = await afresh((view) => chooseClass(view, run.settings));
   if (!storageClass)
     return skipped("the cluster has no plain Longhorn class, and stores.iscsi.storageClass is not set");
   if (!(await driverRunsOn(run, storageClass, node, context?.subjects[0]?.leftAt)))
@@ -29,8 +33,10 @@ export async function proveStorage(run: Run, node: string, context?: GateContext
   const current = await run.retry(() => run.cluster.kube.get(nodes, { name: node }));
   if (current?.spec.unschedulable) return skipped(`${node} is cordoned by someone else`);
 
-  const obstacle =
-    context && (await run.retry(() => whyUnschedulable(new ClusterView(run.cluster), context, storageClass)));
+  const whyNot = async (view: ClusterView): Promise<string | undefined> =>
+    context && whyUnschedulable(view, context, storageClass);
+  // A watch may lag, so it is enough to go ahead with the trial, and never to skip it.
+  const obstacle = (await glance(run, whyNot)) && (await afresh(whyNot));
   if (obstacle) return skipped(obstacle);
 
   const pvc = pvcFor(run, storageClass, node);
@@ -40,8 +46,11 @@ export async function proveStorage(run: Run, node: string, context?: GateContext
     await create(run, pvcs, pvc);
     await create(run, pods, pod);
     let isNodesFault = false;
+    // Only a wait that drags on is worth the calls that explain it.
+    const explainFrom = performance.now() + Math.min(QUIET_MS, timeout / 2);
     const attached: Condition = async (view) => {
-      const waiting = await notYetAttached(run, view, node, pvc.metadata, pod.metadata);
+      const explains = performance.now() >= explainFrom;
+      const waiting = await notYetAttached(run, view, node, pvc.metadata, pod.metadata, explains);
       isNodesFault = waiting?.isReadyToAttach ?? false;
       return waiting?.text;
     };
@@ -63,8 +72,9 @@ async function notYetAttached(
   node: string,
   claimRef: Ref,
   podRef: Ref,
+  explains: boolean,
 ): Promise<{ text: string; isReadyToAttach: boolean } | undefined> {
-  const pod = await currentPod(run, podRef);
+  const pod = await currentPod(run, view, podRef);
   // The kubelet mounts a pod's volumes before it pulls, so a cluster that cannot reach the image has its proof too.
   if (["Running", "Succeeded"].includes(pod.status.phase) || pullFailure(pod)) return undefined;
   if (pod.status.phase === "Failed") {
@@ -72,6 +82,7 @@ async function notYetAttached(
       `the pod that tries storage on ${node} failed: ${pod.status.reason ?? "its container did not run"}`,
     );
   }
+  if (!explains) return { text: `a new volume on ${node}`, isReadyToAttach: false };
   const pvc = await run.cluster.kube.get(pvcs, claimRef);
   const volume = pvc?.spec.volumeName;
   const attachment = (await view.list(volumeAttachments)).find(

@@ -6,22 +6,22 @@ const db: WorkloadSpec = { name: "db", kind: "Deployment", replicas: 2, budget: 
 const writer: WorkloadSpec = { name: "writer", kind: "Deployment", replicas: 1, fenced: true, stopSeconds: 8 };
 
 describe("the last look before a node goes down", () => {
-  it.each([0, 1, 2])("is repeated after waiting out an API that is lost at read %i of the Lease", async (skip) => {
+  it.each([0, 1, 2])("is repeated after waiting out an API that is lost at renewal %i of the Lease", async (skip) => {
     const { log, node } = await playCleanly({
       cluster: { ...THREE, failoverSeconds: 30 },
       nodes: ["cp-2"],
-      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "read lease", skip } }],
+      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "write lease", skip } }],
     });
     expect(log).toMatch(/cp-1 boots.*reboot cp-2/s);
     expect(node.running.version).toBe("v1.13.8");
   });
 
-  it.each([0, 1, 2])("is repeated if read %i of the Lease is slow, and a member stops meanwhile", async (skip) => {
+  it.each([0, 1, 2])("is repeated if renewal %i of the Lease is slow, and a member stops meanwhile", async (skip) => {
     const { log, statuses } = await playCleanly({
       cluster: THREE,
       nodes: ["cp-2"],
       faults: [
-        { kind: "call is slow", seconds: 9, at: { from: "install", call: "read lease", skip } },
+        { kind: "call is slow", seconds: 9, at: { from: "install", call: "write lease", skip } },
         { kind: "member dies", node: "cp-3", seconds: 60, at: { from: "fault" } },
       ],
     });

@@ -92,10 +92,7 @@ describe("a run that wakes after another has taken over", () => {
     const { log, statuses } = await playCleanly({
       cluster: {
         ...SMALL,
-        workloads: [
-          { name: "web", kind: "StatefulSet", replicas: 1, prefers: "w-1" },
-          { name: "db", kind: "StatefulSet", replicas: 1, prefers: "w-1" },
-        ],
+        workloads: [{ name: "web", kind: "StatefulSet", replicas: 2, prefers: "w-1" }],
       },
       // It wakes before the other has evicted the second pod.
       faults: [
@@ -114,10 +111,9 @@ describe("a run that wakes after another has taken over", () => {
     expect(log).not.toMatch(/update 2 starts.*update 1: /s);
   });
 
-  // A renewal ends by looking for kured's lock among the DaemonSets.
   it.each<[string, Aim, RegExp]>([
-    ["a write", { from: "install", skip: 4 }, /FAULT before GET \S+leases/],
-    ["a pull", { from: "snapshot", skip: 4, side: "after" }, /FAULT after GET \S+daemonsets/],
+    ["a write", { from: "install", call: "read lease" }, /FAULT before GET \S+leases/],
+    ["a pull", { from: "snapshot", call: "write lease", skip: 1, side: "after" }, /FAULT after PATCH \S+leases/],
   ])("does not trust an answer about the Lease that it slept on, before %s", async (_, at, struck) => {
     const { log } = await playCleanly({
       faults: [{ kind: "process is suspended", seconds: 60, meanwhile: "same stack", at }],

@@ -61,6 +61,10 @@ export function serve(world: World, request: Request, call: Call): Reply {
   const plural = request.plural as Plural;
   if (request.plural === "/version") return ok('{"gitVersion":"v1.35.2"}');
   if (request.plural === "selfsubjectaccessreviews") return ok('{"status":{"allowed":true}}');
+  if (request.plural === "/apis") {
+    const served = ["apps/v1", "policy/v1", "storage.k8s.io/v1", ...(world.spec.velero ? ["velero.io/v1"] : [])];
+    return ok(JSON.stringify({ groups: served.map((groupVersion) => ({ versions: [{ groupVersion }] })) }));
+  }
   if (request.plural.startsWith("/")) return NOT_FOUND;
   if (!BUILT_IN.test(group) && !(group === "velero.io" && world.spec.velero)) return NOT_FOUND;
   if (!name && method === "POST") return create(world, plural, request, call);

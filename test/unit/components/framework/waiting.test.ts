@@ -4,8 +4,11 @@ import { AccessDenied, Unreachable } from "../../../../cluster/util/errors";
 import { until } from "../../../../components/framework/waiting";
 
 function context(signal = new AbortController().signal, fresh: string[] = []) {
-  const cache = Object.assign(new EventEmitter(), { list: async () => [] });
-  return { cluster: { kube: { list: async () => fresh } }, cache, signal, status: vi.fn() };
+  const cache = Object.assign(new EventEmitter(), {
+    list: async () => [],
+    afresh: () => ({ list: async () => fresh }),
+  });
+  return { cluster: {}, cache, signal, status: vi.fn() };
 }
 
 describe("a wait", () => {

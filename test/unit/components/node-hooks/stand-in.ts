@@ -107,7 +107,10 @@ export async function standIn(objects = [], { services = {}, ports = {}, members
     const lost = new AbortController();
     onTestFinished(() => lost.abort());
     const [warnings, journal] = [[], []];
-    const cache = Object.assign(new EventEmitter(), { list: (kind) => cluster.kube.list(kind) });
+    const cache = Object.assign(new EventEmitter(), {
+      list: (kind) => cluster.kube.list(kind),
+      afresh: () => cluster.kube,
+    });
     const run = {
       cluster,
       settings: settings.parse(declared),

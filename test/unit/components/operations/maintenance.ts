@@ -41,7 +41,9 @@ export function runOver(world, work, { config = {}, history = [], changes = () =
     if (world.isApiDown) throw new Unreachable("the Kubernetes API does not answer");
     return { metadata: { uid: "home" } };
   };
-  const cluster = { ...reader(), machine, kube: { ...reader().kube, get, patch: async () => ({}), now: () => NOW } };
+  const write = async () => ({});
+  const kube = { ...reader().kube, get, create: write, patch: write, now: () => NOW };
+  const cluster = { ...reader(), machine, kube };
   const parsed = settings.parse(config);
   const run = {
     ...{ cluster, settings: parsed, history, work, etcdReadOnly, signal: new AbortController().signal },

@@ -107,6 +107,7 @@ export class Stage extends LonghornWorld {
       ...reader.kube,
       now: () => NOW,
       get: async (kind, { name }) => (await reader.kube.list(kind)).find(({ metadata }) => metadata.name === name),
+      create: async () => undefined,
       patch: async (kind, { name }, { spec }) => {
         if (kind.plural !== "configmaps") Object.assign(this.find(keyOf(kind), name).spec, spec);
       },

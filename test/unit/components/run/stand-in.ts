@@ -21,18 +21,24 @@ export function storeOf(objects = new Map()) {
     get: async (kind, ref) => parsed(kind, objects.get(keyOf(kind, ref))),
     list: async (kind) =>
       [...objects].flatMap(([key, object]) => (key.startsWith(`${kind.plural}/`) ? parsed(kind, object) : [])),
-    create: (kind, object) => write(kind, object.metadata, () => objects.set(keyOf(kind, object.metadata), object)),
+    listWithVersion: async (kind) => ({ items: await kube.list(kind), resourceVersion: "" }),
+    create: (kind, object) =>
+      write(kind, object.metadata, () => {
+        if (objects.has(keyOf(kind, object.metadata))) throw new ApiError(409, "already exists");
+        objects.set(keyOf(kind, object.metadata), object);
+      }),
     delete: (kind, ref) => write(kind, ref, () => objects.delete(keyOf(kind, ref))),
     patch: (kind, ref, patch) =>
       write(kind, ref, () => {
         const object = objects.get(keyOf(kind, ref));
         if (!object) throw new ApiError(404, "not found");
         for (const [field, value] of Object.entries(patch)) object[field] = { ...object[field], ...value };
+        return parsed(kind, object);
       }),
   };
   async function write(kind, ref, change) {
     await kube.transport.beforeWrite?.(objectPath(kind, ref));
-    change();
+    return change();
   }
   objects.set("namespaces/kube-system", { metadata: { name: "kube-system", uid: "ours" } });
   return kube;

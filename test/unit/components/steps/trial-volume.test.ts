@@ -4,6 +4,7 @@ import { parseConfig } from "../../../../components/config/parse";
 import { removeLeftovers } from "../../../../components/steps/leftovers";
 import { judgeTrial } from "../../../../components/steps/recover/trial-plan";
 import { CannotAttach, proveStorage } from "../../../../components/steps/recover/trial-volume";
+import { ClusterView } from "../../../../gates/framework/cluster-view";
 import { type Json, standIn } from "../../gates/stores/stand-in";
 import { ago, condition } from "../../stand-ins/world";
 
@@ -172,7 +173,7 @@ test("a dry run that the account may not make is left to the access gate, or blo
   const judge = (gates) => {
     const settings = parseConfig({ gates, stores: { iscsi: { storageClass: "longhorn" } } });
     const context = { operation: "reboot", subjects: [{ name: "w-1" }], excused: [], survey: true };
-    return judgeTrial({ cluster: { kube } }, context, settings);
+    return judgeTrial(new ClusterView({ kube }), context, settings);
   };
   expect(await judge({})).toEqual([]);
   expect(await judge({ access: { off: "read-only" } })).toMatchObject([

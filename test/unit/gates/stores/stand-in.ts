@@ -143,7 +143,8 @@ export function standIn({ files, target, config = {}, kind = "talos", busybox, .
     warn() {},
     confirmLock: async () => {},
     retry: (call) => call(),
-    until: (...wait) => until({ ...waitContext, cache: { list: kube.list, once() {}, off() {} } as Json }, ...wait),
+    until: (...wait) =>
+      until({ ...waitContext, cache: { list: kube.list, afresh: () => kube, once() {}, off() {} } as Json }, ...wait),
   } satisfies Partial<Run> as unknown as Run;
 
   async function findings(changes?: Partial<GateContext>) {
