@@ -27,6 +27,8 @@ export interface Demands {
   /** Asked once, after the Lease: what is quick to read, and quick to change. */
   last?: Condition;
   timeout?: number;
+  /** Nothing is expected to stand in the way, so the first look is the last check itself. */
+  isLikely?: boolean;
 }
 
 export interface Clearance {
@@ -57,8 +59,14 @@ export async function awaitClearance(run: Run, demands: Demands): Promise<Cleara
 }
 
 /** Without `confirm` this clears nothing. It only does the waiting, for a clearance that follows. */
-export function awaitOnWatches(run: Run, { before, first, timeout }: Demands, confirm?: Condition): Promise<void> {
-  const watched: Condition = async (view) => (await before?.(view)) ?? first?.(view);
+export function awaitOnWatches(run: Run, demands: Demands, confirm?: Condition): Promise<void> {
+  const { before, first, timeout } = demands;
+  let goesStraightOn = demands.isLikely && confirm;
+  const watched: Condition = async (view) => {
+    const awaited = goesStraightOn ? undefined : ((await before?.(view)) ?? (await first?.(view)));
+    goesStraightOn = false;
+    return awaited;
+  };
   return run.until(timeout ?? run.settings.timeouts.recover, watched, { confirm });
 }
 

@@ -1,13 +1,14 @@
 import { type KubeNode, nodes } from "../../cluster/kube/kinds";
+import { fencesFor } from "../../gates/fences/gate";
 import { isOurCordon, OUR_CORDON } from "../../gates/kubernetes/cordon";
 import type { Attempt, Run } from "../framework/step";
 import { type Condition, GaveUp } from "../framework/waiting";
 import { requireOpenWindow } from "../framework/windows";
-import { aloneAnd, awaitClearance, type Demands, guardsAgree, retryWithClearance } from "./clearance";
+import { aloneAnd, awaitClearance, awaitOnWatches, type Demands, guardsAgree, retryWithClearance } from "./clearance";
 
 const UNFIT_WAIT_MS = 10_000;
 
-/** The cordon that begins a drain. `prepare` may take minutes, so there is a clearance on either side of it. */
+/** The cordon that begins a drain. `prepare` may take minutes. If it stops writers, it gets a clearance of its own. */
 export async function cordon(
   run: Run,
   attempt: Attempt,
@@ -15,10 +16,12 @@ export async function cordon(
   also?: Condition,
 ): Promise<void> {
   const last = (): Promise<undefined> => requireOpenWindow(run, attempt);
-  await awaitClearance(run, aloneAnd(run, attempt, { first: also, last }));
+  const toPrepare = aloneAnd(run, attempt, { first: also, last });
+  if (also || fencesFor(run.settings.fences, attempt.work.node).length > 0) await awaitClearance(run, toPrepare);
+  else await awaitOnWatches(run, toPrepare).then(last);
   await prepare();
   const first = guardsAgree(run, attempt, (gate) => gate.guardsDrain || gate.guardsReboot);
-  await cordonWith(run, attempt.work.node, aloneAnd(run, attempt, { first, last }));
+  await cordonWith(run, attempt.work.node, aloneAnd(run, attempt, { first, last, isLikely: true }));
 }
 
 /** Keeps workloads off a node that could not start them. Gives the reason if that would make two nodes out. */

@@ -1,7 +1,6 @@
 import pLimit from "p-limit";
 import { objectPath } from "../../cluster/kube/client";
 import {
-  controllerOf,
   pdbs,
   isFinished,
   isReady,
@@ -23,6 +22,7 @@ import {
   servesStorage,
 } from "../../gates/drain/evictable";
 import { fixForReturning } from "../../gates/drain/returning-pods";
+import { nameOfWorkload } from "../../gates/drain/workloads";
 import type { ClusterView } from "../../gates/framework/cluster-view";
 import type { Policy } from "../../gates/framework/config";
 import { declaredLastReplicas } from "../../gates/longhorn/removal";
@@ -76,7 +76,7 @@ export async function evict(run: Run, attempt: Attempt, leaving: Pod[]): Promise
     }
   };
   // Evictions that meet at one PDB cost the API server half a second. Storage leaves one pod at a time.
-  const groups = groupBy(leaving, (pod) => (takesStorage ? "" : (controllerOf(pod)?.uid ?? "")));
+  const groups = groupBy(leaving, (pod) => (takesStorage ? "" : nameOfWorkload(pod)));
   const limit = pLimit(WORKLOADS_AT_ONCE);
   await Promise.all([...groups.values()].map((group) => limit(askInTurn, group)));
   if (failures.length > 0) throw failures[0];

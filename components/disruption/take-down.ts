@@ -25,7 +25,7 @@ function beforeGoingDown(run: Run, attempt: Attempt, bootId?: string, alsoLast?:
     if (left.length > 0) throw new NotEmpty(node, left);
     return awaited;
   };
-  return aloneAnd(run, attempt, { first: mayLoseNode(run, attempt), last });
+  return aloneAnd(run, attempt, { first: mayLoseNode(run, attempt), last, isLikely: bootId !== undefined });
 }
 
 /** Sends nothing. */

@@ -38,15 +38,17 @@ export function drainTiers(onNode: Pod[]): { workloads: Pod[][]; drivers: Pod[];
 export async function emptyNode(run: Run, attempt: Attempt): Promise<void> {
   const drain = new Drain(run, attempt);
   const { node } = attempt.work;
-  const left = (): Promise<Pod[]> => run.retry(() => leftOn(attempt, new ClusterView(run.cluster)));
+  const leftNow = (): Promise<Pod[]> => run.retry(() => leftOn(attempt, new ClusterView(run.cluster)));
+  const left = (justSeen?: ClusterView): Promise<Pod[]> =>
+    justSeen ? leftOn(attempt, justSeen).catch(leftNow) : leftNow();
 
   const removeForGood = async (tiersOf: (pods: Pod[]) => Pod[][], present: Pod[]): Promise<void> => {
-    await drain.remove(tiersOf(present));
+    let seen = await drain.remove(tiersOf(present));
     for (let pass = 1; ; pass++) {
-      const arrived = tiersOf(await left());
+      const arrived = tiersOf(await left(seen));
       if (arrived.flat().length === 0) return;
       if (pass === PASSES) throw new NotEmpty(node, arrived.flat());
-      await drain.remove(arrived);
+      seen = await drain.remove(arrived);
     }
   };
 
@@ -93,14 +95,17 @@ class Drain {
     this.timeLeft -= performance.now() - began;
   }
 
-  async remove(tiers: Pod[][]): Promise<void> {
+  /** Gives the fresh view in which the last of them were seen to have gone. */
+  async remove(tiers: Pod[][]): Promise<ClusterView | undefined> {
+    let seen: ClusterView | undefined;
     for (const tier of tiers) {
       let due = new Map(tier.map((pod) => [pod, ""]));
       while (due.size > 0) {
         await this.ask(due);
-        due = await this.untilGoneOrDue(tier);
+        ({ due, seen } = await this.untilGoneOrDue(tier));
       }
     }
+    return seen;
   }
 
   private async ask(due: Map<Pod, string>): Promise<void> {
@@ -116,7 +121,8 @@ class Drain {
   }
 
   /** Gives the pods to ask now, each with the state of its PDBs. None, once all have gone. */
-  private async untilGoneOrDue(tier: Pod[]): Promise<Map<Pod, string>> {
+  private async untilGoneOrDue(tier: Pod[]): Promise<{ due: Map<Pod, string>; seen?: ClusterView }> {
+    let seen: ClusterView | undefined;
     const uids = new Set(tier.map(uidOf));
     const due = new Map<Pod, string>();
     const judge: Condition = async (view) => {
@@ -142,8 +148,8 @@ class Drain {
       if (present.length === 0 || (await isKnownDown(this.attempt, view))) return undefined;
       return `pods to stop: ${listSome(present.map(describeStopping), 3)}`;
     };
-    await this.wait(judge, { confirm: async (view) => (due.size > 0 ? undefined : judge(view)) });
-    return due;
+    await this.wait(judge, { confirm: async (view) => (due.size > 0 ? undefined : judge((seen = view))) });
+    return { due, seen };
   }
 }
 

@@ -1,10 +1,12 @@
 import { pdbs, pods } from "../../../cluster/kube/kinds";
+import { podsOn } from "../../../gates/drain/evictable";
 import { countWorkloads } from "../../../gates/drain/workloads";
 import { ClusterView } from "../../../gates/framework/cluster-view";
 import { rule } from "../../../gates/framework/permissions";
 import { STORAGE_KINDS } from "../../../gates/longhorn/storage";
 import { cordon } from "../../disruption";
 import type { Attempt, IsDone, Run, Step } from "../../framework/step";
+import { glance } from "../../framework/waiting";
 import { nodeHooks } from "../../node-hooks";
 import { emptyNode } from "./evict";
 import { handOverOwnNode } from "./hand-over";
@@ -36,7 +38,12 @@ export function drain(isDone: IsDone): Step {
 function takeOutOfService(run: Run, attempt: Attempt): Promise<void> {
   const { record } = attempt;
   return cordon(run, attempt, async () => {
-    const all = await run.retry(() => new ClusterView(run.cluster).list(pods));
+    // Their pods elsewhere are counted on the watch, as they will be after the reboot.
+    const [here, watched] = await Promise.all([
+      run.retry(() => new ClusterView(run.cluster).select(podsOn(record.node))),
+      glance(run, (view) => view.list(pods)),
+    ]);
+    const all = [...here, ...watched.filter(({ spec }) => spec.nodeName !== record.node)];
     record.workloads ??= countWorkloads(all, record.node, run.cluster.kube.now());
     record.unfinished = true;
     record.notes.leftAt ??= run.cluster.kube.now().toISOString();

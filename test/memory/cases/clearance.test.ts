@@ -123,6 +123,36 @@ it("looks again before the next eviction if the last one took long", async () =>
   expect(log.match(/update 1: POST .*eviction/g)).toHaveLength(1);
 });
 
+it("does not keep one workload's eviction waiting for another's", async () => {
+  const { log } = await playCleanly({
+    cluster: {
+      ...SMALL,
+      workloads: ["web", "db"].map((name) => ({ name, kind: "StatefulSet", replicas: 1, prefers: "w-1" })),
+    },
+    faults: [{ kind: "call is slow", seconds: 1, at: { from: "evict", side: "after" } }],
+  });
+  const [first = NaN, second = NaN] = [...log.matchAll(/([\d.]+) +update 1: POST .*eviction$/gm)].map(([, at]) => +at!);
+  expect(second - first).toBeLessThan(1);
+});
+
+it("stops no fenced writer while another node is dead, though Kubernetes still calls it Ready", async () => {
+  const { log } = await playCleanly({
+    cluster: { ...SMALL, workloads: [{ ...writer, prefers: "w-1" }] },
+    faults: [{ kind: "node dies", node: "w-2", seconds: 30, at: { from: "pull", call: "event", skip: 1 } }],
+  });
+  expect(log.split("w-2 boots")[0]).not.toMatch(/PATCH .*deployments/);
+  expect(log).toMatch(/PATCH .*deployments/);
+});
+
+it("hands over no etcd leadership while another node is dead, though Kubernetes still calls it Ready", async () => {
+  const { log } = await playCleanly({
+    cluster: THREE,
+    nodes: ["cp-1"],
+    faults: [{ kind: "node dies", node: "w-1", seconds: 30, at: { from: "cordon", side: "after" } }],
+  });
+  expect(log).toMatch(/w-1 boots.*forfeit/is);
+});
+
 it("waits for a running backup before it goes on with an earlier run's drain", async () => {
   const { statuses } = await playCleanly({
     cluster: { ...SMALL, velero: "w-1" },

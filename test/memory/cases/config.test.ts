@@ -85,7 +85,7 @@ describe("a config", () => {
         apply({ sysctl: 1 }, { abandoned: true }),
         { operation: "defrag" },
       ],
-      faults: [{ kind: "machine config is edited", at: { from: "snapshot", nth: 1, call: "journal", skip: 3 } }],
+      faults: [{ kind: "machine config is edited", at: { from: "snapshot", nth: 1, call: "journal", skip: 2 } }],
     });
     expect(said[1]).toContain("has just been changed");
     expect(specOf(node.config.active)).toMatchObject({ newKind: true, sysctl: 0 });
