@@ -59,6 +59,13 @@ describe("the last look before a node goes down", () => {
     expect(statuses).toEqual(["succeeded"]);
   });
 
+  it("waits for another node that was cordoned during the install", async () => {
+    const { statuses } = await playCleanly({
+      faults: [{ kind: "operator cordons", node: "w-2", seconds: 40, at: { from: "install" } }],
+    });
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
   it("waits for another node that has restarted, though Kubernetes still calls it Ready", async () => {
     const { statuses } = await playCleanly({
       cluster: { ...SMALL, bootSeconds: 20 },

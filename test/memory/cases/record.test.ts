@@ -113,7 +113,7 @@ describe("a run that wakes after another has taken over", () => {
 
   it.each<[string, Aim, RegExp]>([
     ["a write", { from: "install", call: "read lease" }, /FAULT before GET \S+leases/],
-    ["a pull", { from: "snapshot", call: "write lease", skip: 1, side: "after" }, /FAULT after PATCH \S+leases/],
+    ["a pull", { from: "snapshot", call: "write lease", side: "after" }, /FAULT after PATCH \S+leases/],
   ])("does not trust an answer about the Lease that it slept on, before %s", async (_, at, struck) => {
     const { log } = await playCleanly({
       faults: [{ kind: "process is suspended", seconds: 60, meanwhile: "same stack", at }],
