@@ -5,7 +5,7 @@ import { deadline } from "../../cluster/util/deadline";
 import type { Attempt, Run } from "../framework/step";
 import type { Condition } from "../framework/waiting";
 import { requireOpenWindow } from "../framework/windows";
-import { aloneAnd, awaitClearance, clearToSend, type Demands, mayLoseNode } from "./clearance";
+import { aloneAnd, awaitClearance, awaitOnWatches, clearToSend, type Demands, mayLoseNode } from "./clearance";
 import { leftOn, NotEmpty, requireCordoned } from "./eviction";
 
 /** The call was meant for a boot that has ended. */
@@ -25,12 +25,17 @@ function beforeGoingDown(run: Run, attempt: Attempt, bootId?: string, alsoLast?:
     if (left.length > 0) throw new NotEmpty(node, left);
     return awaited;
   };
-  return aloneAnd(run, attempt, { first: mayLoseNode(run, attempt), last });
+  return aloneAnd(run, attempt, { first: mayLoseNode(run, attempt), last, isLikely: bootId !== undefined });
 }
 
 /** Sends nothing. */
 export async function awaitMayGoDown(run: Run, attempt: Attempt): Promise<void> {
   await awaitClearance(run, beforeGoingDown(run, attempt));
+}
+
+/** Waits out what would hold up the next clearance, and is none itself. */
+export function awaitCalm(run: Run, attempt: Attempt): Promise<void> {
+  return awaitOnWatches(run, beforeGoingDown(run, attempt));
 }
 
 /** `mayBeStaged` says that the boot default is already known not to be the running image. */

@@ -6,22 +6,22 @@ const db: WorkloadSpec = { name: "db", kind: "Deployment", replicas: 2, budget: 
 const writer: WorkloadSpec = { name: "writer", kind: "Deployment", replicas: 1, fenced: true, stopSeconds: 8 };
 
 describe("the last look before a node goes down", () => {
-  it.each([0, 1, 2])("is repeated after waiting out an API that is lost at read %i of the Lease", async (skip) => {
+  it.each([0, 1, 2])("is repeated after waiting out an API that is lost at renewal %i of the Lease", async (skip) => {
     const { log, node } = await playCleanly({
       cluster: { ...THREE, failoverSeconds: 30 },
       nodes: ["cp-2"],
-      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "read lease", skip } }],
+      faults: [{ kind: "node dies", node: "cp-1", seconds: 60, at: { from: "install", call: "write lease", skip } }],
     });
     expect(log).toMatch(/cp-1 boots.*reboot cp-2/s);
     expect(node.running.version).toBe("v1.13.8");
   });
 
-  it.each([0, 1, 2])("is repeated if read %i of the Lease is slow, and a member stops meanwhile", async (skip) => {
+  it.each([0, 1, 2])("is repeated if renewal %i of the Lease is slow, and a member stops meanwhile", async (skip) => {
     const { log, statuses } = await playCleanly({
       cluster: THREE,
       nodes: ["cp-2"],
       faults: [
-        { kind: "call is slow", seconds: 9, at: { from: "install", call: "read lease", skip } },
+        { kind: "call is slow", seconds: 9, at: { from: "install", call: "write lease", skip } },
         { kind: "member dies", node: "cp-3", seconds: 60, at: { from: "fault" } },
       ],
     });
@@ -56,6 +56,13 @@ describe("the last look before a node goes down", () => {
       ],
     });
     expect(log).toMatch(/upgrade w-1.*is bound to w-1.*eviction(?!\?).*reboot w-1/s);
+    expect(statuses).toEqual(["succeeded"]);
+  });
+
+  it("waits for another node that was cordoned during the install", async () => {
+    const { statuses } = await playCleanly({
+      faults: [{ kind: "operator cordons", node: "w-2", seconds: 40, at: { from: "install" } }],
+    });
     expect(statuses).toEqual(["succeeded"]);
   });
 
@@ -121,6 +128,36 @@ it("looks again before the next eviction if the last one took long", async () =>
   });
   expect(said[0]).toContain("someone has uncordoned w-1");
   expect(log.match(/update 1: POST .*eviction/g)).toHaveLength(1);
+});
+
+it("does not keep one workload's eviction waiting for another's", async () => {
+  const { log } = await playCleanly({
+    cluster: {
+      ...SMALL,
+      workloads: ["web", "db"].map((name) => ({ name, kind: "StatefulSet", replicas: 1, prefers: "w-1" })),
+    },
+    faults: [{ kind: "call is slow", seconds: 1, at: { from: "evict", side: "after" } }],
+  });
+  const [first = NaN, second = NaN] = [...log.matchAll(/([\d.]+) +update 1: POST .*eviction$/gm)].map(([, at]) => +at!);
+  expect(second - first).toBeLessThan(1);
+});
+
+it("stops no fenced writer while another node is dead, though Kubernetes still calls it Ready", async () => {
+  const { log } = await playCleanly({
+    cluster: { ...SMALL, workloads: [{ ...writer, prefers: "w-1" }] },
+    faults: [{ kind: "node dies", node: "w-2", seconds: 30, at: { from: "pull", call: "event", skip: 1 } }],
+  });
+  expect(log.split("w-2 boots")[0]).not.toMatch(/PATCH .*deployments/);
+  expect(log).toMatch(/PATCH .*deployments/);
+});
+
+it("hands over no etcd leadership while another node is dead, though Kubernetes still calls it Ready", async () => {
+  const { log } = await playCleanly({
+    cluster: THREE,
+    nodes: ["cp-1"],
+    faults: [{ kind: "node dies", node: "w-1", seconds: 30, at: { from: "cordon", side: "after" } }],
+  });
+  expect(log).toMatch(/w-1 boots.*forfeit/is);
 });
 
 it("waits for a running backup before it goes on with an earlier run's drain", async () => {
