@@ -28,7 +28,8 @@ function listedWork({ plan, given }: RollJob, hop?: string): Work[] {
   const earlier = plan.history.filter(
     (run) => run.stack === given.stack && run.operation === operationOf(plan) && run.converge?.hop === hop,
   );
-  const hadTurn = new Set(earlier.flatMap(({ summary }) => summary.map(({ node }) => node)));
+  // A run that was killed has no summary yet, and an old one has little else.
+  const hadTurn = new Set(earlier.flatMap(({ summary, nodes }) => [...summary, ...nodes].map(({ node }) => node)));
   return plan.work.filter(({ node, due }) => due || hadTurn.has(node));
 }
 

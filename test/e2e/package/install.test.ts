@@ -37,6 +37,7 @@ async function publishInGit(): Promise<string> {
     ...include,
     "test",
     "Pulumi.yaml",
+    "bundle.mjs",
     "package.json",
     "package-lock.json",
     "tsconfig.json",
