@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { findKuredLock } from "../../cluster/addons/kured";
 import { type Kube, type KubeReader, objectPath } from "../../cluster/kube/client";
 import { daemonSets, type ItemOf, leases } from "../../cluster/kube/kinds";
-import { hasStatus } from "../../cluster/util/errors";
 import { formatDuration, jsonOrUndefined } from "../../cluster/util/text";
 import { rule, when } from "../../gates/framework/permissions";
 import type { NeedsPermissions } from "../framework/step";
@@ -56,8 +55,6 @@ function holderOf(lease: ItemOf<typeof leases> | undefined, now: Date): Holder |
 /** Our Lease, and kured's lock where kured runs. Every write is conditional. */
 export class Lease {
   private readonly identity: string;
-  /** That of our last renewal. A write that names it succeeds only if nobody has touched the Lease since. */
-  private version?: string;
 
   constructor(
     private readonly kube: Kube,
@@ -102,15 +99,9 @@ export class Lease {
 
   /** `lists` only say whether kured runs. Its lock is read afresh. */
   async renew(lists: Lists, news?: string): Promise<void> {
-    const write = async (resourceVersion: string): Promise<string> => {
-      const metadata = { resourceVersion, ...(news && { annotations: { [PROGRESS]: news } }) };
-      const written = await this.kube.patch(leases, ref, { metadata, spec: { renewTime: this.microTime() } });
-      return written.metadata.resourceVersion;
-    };
-    const known = this.version;
-    this.version = undefined;
-    const renewed = known && (await write(known).catch(unlessTouched));
-    this.version = renewed || (await write(await this.confirm()));
+    // Read first, so that a run which has been displaced sends no write at all.
+    const metadata = { resourceVersion: await this.confirm(), ...(news && { annotations: { [PROGRESS]: news } }) };
+    await this.kube.patch(leases, ref, { metadata, spec: { renewTime: this.microTime() } });
     if (findKuredLock((await lists.list(daemonSets)) ?? [])) await holdKuredLock(this.kube);
   }
 
@@ -124,10 +115,6 @@ export class Lease {
   private microTime(): string {
     return this.kube.now().toISOString().replace("Z", "000Z");
   }
-}
-
-function unlessTouched(error: unknown): undefined {
-  if (!hasStatus(error, 404, 409)) throw error;
 }
 
 export const lockPermissions: NeedsPermissions = {

@@ -37,28 +37,23 @@ async function held() {
   return { lease, objects, store, calls, touch };
 }
 
-test("a renewal is one call", async () => {
-  const { lease, calls } = await held();
-  await lease.renew(NO_KURED);
-  expect(calls).toEqual(["patch leases"]);
-});
-
 test("a Lease that someone has only edited is still ours", async () => {
   const { lease, calls, touch } = await held();
   touch();
   await lease.renew(NO_KURED);
-  expect(calls).toEqual(["patch leases", "get leases", "patch leases"]);
+  expect(calls).toEqual(["get leases", "patch leases"]);
 });
 
 test("a Lease that another has taken, or that has gone, is lost and left alone", async () => {
-  const { lease, objects, touch } = await held();
-  touch({ holderIdentity: "other#1", renewTime: "2026-01-01T00:00:00Z" });
+  const { lease, calls, touch } = await held();
+  touch({ holderIdentity: "other#1" });
   await expect(lease.renew(NO_KURED)).rejects.toThrow(LockLost);
-  expect(objects.get(KEY).spec.renewTime).toBe("2026-01-01T00:00:00Z");
+  expect(calls).toEqual(["get leases"]);
 
   const other = await held();
   other.objects.delete(KEY);
   await expect(other.lease.renew(NO_KURED)).rejects.toThrow(LockLost);
+  expect(other.calls).toEqual(["get leases"]);
 });
 
 test("where kured runs, its lock is read afresh and taken only if it is free", async () => {
