@@ -1,5 +1,4 @@
 // One preview or update of a Roll, from its config to its last words.
-import { setFlagsFromString } from "node:v8";
 import { describeError, InputError } from "../cluster/util/errors";
 import { connectionConfigOf, connectWith, imageOverrideOf, requireKnownNodes } from "./config/connection";
 import { configInForce } from "./config/parse";
@@ -13,6 +12,7 @@ import type { BoundaryRow } from "./plan/plan";
 import { saveSummary } from "./plan/summary";
 import { planUpdate } from "./plan/update";
 import { failUpdate } from "./pulumi/exit";
+import { limitHeapGrowth } from "./pulumi/heap";
 import { announceBlocked } from "./pulumi/notice";
 import * as pulumi from "./pulumi/sdk";
 import { roll, type RollResult } from "./register";
@@ -27,8 +27,6 @@ interface Request extends Pick<RollJob, "name" | "parent" | "provider"> {
 
 export async function update(request: Request): Promise<Result> {
   const { name, args, parent, provider } = request;
-  // By default V8 lets the heap grow to four times what is live, which doubles the memory of a large preview.
-  setFlagsFromString("--heap-growing-percent=15");
   const result = await planAndRoll(request).catch((error: unknown) => refuse(request, error));
   const { status, blockers, runs } = result;
   if (status !== "succeeded") failUpdate();
@@ -61,6 +59,7 @@ async function planAndRoll({ name, args, parent, provider, earlierRuns }: Reques
   const stackRuns = runsIn(await earlierRuns);
   const cluster = await connectWith(settings, connection);
   const { inventory } = cluster;
+  limitHeapGrowth(cluster.members.length);
   try {
     if (!inventory) requireKnownNodes("images", Object.keys(settings.images ?? {}), cluster.members);
     const { plan, hops, returning } = await planUpdate(cluster, settings, stack, imageOverrideOf(settings), stackRuns);

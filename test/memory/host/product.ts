@@ -67,7 +67,6 @@ class Copy {
       "node:fs/promises": () => files["node:fs/promises"],
       "node:https": () => httpsModule(session),
       "node:timers/promises": () => timersPromises(update),
-      "node:v8": () => ({ setFlagsFromString() {} }),
       "@kubernetes/client-node": () => ({}),
       execa: () => ({}),
       yaml: () => ({ ...yaml, parseAllDocuments }),
