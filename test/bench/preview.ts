@@ -75,7 +75,7 @@ async function timePreview(lab: Lab, contestant: string, env?: Record<string, st
   const run = await observe(lab, () => {
     const command = lab.spawn("pulumi", ["preview"], { env });
     following = followUsage(command);
-    firstRowAt = command.waitForOutput("paceline:Cluster").then(Date.now, () => NaN);
+    firstRowAt = command.waitForOutput(/paceline:(Cluster|Begin) /).then(Date.now, () => NaN);
     return command;
   });
   requireNoViolation(lab);

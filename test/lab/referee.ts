@@ -32,10 +32,17 @@ export interface Report {
   nodes: Record<string, { version: string; installs: number; reboots: number; cordoned: boolean }>;
 }
 
+interface Breach {
+  budget: Budget;
+  text: string;
+}
+
 export class Referee {
   readonly history: LabEvent[] = [];
   /** Each may excuse a budget for a reason of its own: Longhorn's stand for volumes whose outage can be declared. */
   readonly budgetExcuses: ((budget: Budget) => boolean)[] = [];
+  /** The UIDs of the budgets that their simulated owner has set out to delete. */
+  readonly liftedBudgets = new Set<string>();
   private readonly violations: string[] = [];
   private changes = 0;
   /** The nodes that a client has cordoned. */
@@ -90,7 +97,11 @@ export class Referee {
       /^\/api\/v1\/namespaces\/([^/]+)\/pods\/([^/?]+)(\/eviction)?(\?|$)/.exec(path) ?? [];
     const pod = method === (eviction ? "POST" : "DELETE") ? this.lab.pods.get(`${namespace}/${name}`) : undefined;
     const breaches = pod ? this.breaches([pod]) : [];
-    return () => breaches.forEach((breach) => this.violation(breach));
+    return () => {
+      // The API server judges an eviction a moment after it has passed here, and the watch of budgets lags.
+      const stands = ({ budget }: Breach) => !eviction || !this.liftedBudgets.has(budget.metadata.uid);
+      for (const { text } of breaches.filter(stands)) this.violation(text);
+    };
   }
 
   /** Judges a power-off that a client caused, while the node still runs. */
@@ -113,11 +124,11 @@ export class Referee {
     if (left.length > 0)
       this.violation(`${name} rebooted undrained: it still ran ${left.map(keyOf).sort().join(", ")}`);
     else if (!node?.spec?.unschedulable) this.violation(`${name} rebooted undrained: it was not cordoned`);
-    for (const breach of this.breaches(left)) this.violation(breach);
+    for (const { text } of this.breaches(left)) this.violation(text);
   }
 
   /** By the pods that really serve. A budget's own count lags, and takes a dead node's pods for Ready. */
-  private breaches(pods: Pod[]): string[] {
+  private breaches(pods: Pod[]): Breach[] {
     const serving = this.lab.containers.serving();
     const removed = new Set(pods.filter((pod) => !this.isExcused(pod)).map(({ metadata }) => metadata.uid));
     return this.lab.budgets.all().flatMap((budget) => {
@@ -126,7 +137,10 @@ export class Referee {
       const isKnown = budget.status?.conditions?.some(({ reason }) => reason !== "SyncFailed");
       const spare = isKnown ? Math.max(0, covered.length - budget.status!.desiredHealthy) : 0;
       const beyond = covered.filter(({ metadata }) => removed.has(metadata.uid)).slice(spare);
-      return beyond.map((pod) => `pod ${keyOf(pod)} was removed against its budget ${keyOf(budget)}`);
+      return beyond.map((pod) => ({
+        budget,
+        text: `pod ${keyOf(pod)} was removed against its budget ${keyOf(budget)}`,
+      }));
     });
   }
 

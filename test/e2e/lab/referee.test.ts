@@ -78,6 +78,22 @@ describe("the referee", () => {
     await kubectl("uncordon", "cp-1", "cp-2", "cp-3");
   });
 
+  test("lets an eviction pass only if the budget's owner lifted it before the answer, and a deletion never", () => {
+    const { referee, budgets } = lab.context;
+    const { uid } = budgets.get("default/third").metadata;
+    const breachesOf = (method: string, suffix: string, isLifted: boolean) => {
+      const before = referee.report().violations.length;
+      const onSuccess = referee.beforeCall(method, `/api/v1/namespaces/default/pods/third${suffix}`);
+      if (isLifted) referee.liftedBudgets.add(uid);
+      onSuccess();
+      referee.liftedBudgets.delete(uid);
+      return referee.report().violations.length - before;
+    };
+    expect(breachesOf("POST", "/eviction", true)).toBe(0);
+    expect(breachesOf("POST", "/eviction", false)).toBe(1);
+    expect(breachesOf("DELETE", "", true)).toBe(1);
+  });
+
   test("reports each harm done to a worker", async () => {
     await step("reports a pod deleted against its budget, unless the config declares that", async () => {
       lab.setConfig({ outages: { budgets: ["default/second"] } });

@@ -80,13 +80,20 @@ export class InstanceManagers {
     const spec = { minAvailable: 1, selector: { matchLabels: managerLabels(node) } };
     if (!isCordoned && !this.hasBudget(node)) this.send("POST", BUDGETS, { metadata: { name }, spec });
     else if (isCordoned && this.hasBudget(node) && this.holders(node, volumes, policy).length === 0)
-      this.send("DELETE", `${BUDGETS}/${name}`);
+      this.liftBudget(node);
   }
 
   /** Removes what a node that left the cluster had. */
   retire(node: string): void {
-    if (this.hasBudget(node)) this.send("DELETE", `${BUDGETS}/${managerName(node)}`);
+    this.liftBudget(node);
     if (this.pod(node)) this.send("DELETE", `${PODS}/${managerName(node)}`, { gracePeriodSeconds: 0 });
+  }
+
+  private liftBudget(node: string): void {
+    const budget = this.lab.budgets.get(`${NAMESPACE}/${managerName(node)}`);
+    if (!budget) return;
+    this.lab.referee.liftedBudgets.add(budget.metadata.uid);
+    this.send("DELETE", `${BUDGETS}/${managerName(node)}`);
   }
 
   private hasBudget(node: string): boolean {
