@@ -36,6 +36,12 @@ test("a seldom used library is loaded when it is called, and not before", async 
   expect(await printed("-p", code)).toEqual([[], "function", 1]);
 });
 
+// Node keeps quiet about these inside node_modules, where a checkout's bundle is not.
+test("it uses nothing of which a later Node would warn in every preview", () => {
+  const deprecated = /require\("(node:)?url"\)\.parse\b|require\("(node:)?punycode"\)|new Buffer\(/g;
+  expect(readFileSync("dist/paceline.js", "utf8").replaceAll("\n", "").match(deprecated)).toBeNull();
+});
+
 test("it carries the licences of the libraries in it", () => {
   const text = readFileSync("dist/licenses.txt", "utf8");
   expect(text).toMatch(/^zod [\d.]+ \(MIT\)\n\nMIT License/m);
