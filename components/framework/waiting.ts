@@ -118,8 +118,9 @@ export function since(time: number): number {
 export async function glance<Result>(
   run: { until(timeout: number, condition: Condition): Promise<void>; settings: Settings },
   look: (view: ClusterView) => Promise<Result>,
+  timeout = run.settings.timeouts.boot,
 ): Promise<Result> {
   let result: Result | undefined;
-  await run.until(run.settings.timeouts.boot, async (view) => void (result = await look(view)));
+  await run.until(timeout, async (view) => void (result = await look(view)));
   return result as Result;
 }

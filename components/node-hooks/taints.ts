@@ -9,6 +9,7 @@ import { listSome } from "../../cluster/util/text";
 import { traitsOf } from "../../gates/framework/operations";
 import { hasOurTaint, untaintCommand } from "../../gates/kubernetes/taint";
 import type { NodeHook, Run } from "../framework/step";
+import { glance } from "../framework/waiting";
 import { writeRun } from "../record/journal";
 import { writeTaint } from "./taint-writes";
 
@@ -137,13 +138,9 @@ async function untaintAll(run: Run): Promise<void> {
   );
 }
 
-/** From the list that the run's waits keep, so it costs no call. */
+/** In the order of `names`. From the list that the run's waits keep, so it costs no call. */
 async function watchedNodes(run: Run, names: string[]): Promise<KubeNode[]> {
-  const wanted = new Set(names);
-  let found: KubeNode[] = [];
-  await run.until(TIME_LIMIT_MS, async (view) => {
-    found = (await view.list(nodes)).filter((node) => wanted.has(nameOf(node)));
-    return undefined;
-  });
-  return found;
+  const all = await glance(run, (view) => view.list(nodes), TIME_LIMIT_MS);
+  const byName = new Map(all.map((node) => [nameOf(node), node]));
+  return names.flatMap((name) => byName.get(name) ?? []);
 }

@@ -92,6 +92,12 @@ describe("setting the taint", () => {
     expect(tainted()).toEqual(expected);
   });
 
+  test("is recorded in the order of the run, and not that of the API's list", async () => {
+    const { runner, drain } = await begun({ due: ["w-1", "w-3", "w-2"] });
+    await drain("w-1");
+    expect(runner.record.tainted).toEqual(["w-3", "w-2"]);
+  });
+
   test("comes after its entry in the journal", async () => {
     const { drain, beforeWrite, journal } = await begun();
     const noted = [];
