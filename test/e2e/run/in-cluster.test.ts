@@ -24,6 +24,11 @@ async function kubectl(lab: Lab, command: string, input?: object): Promise<strin
   return stdout.trim();
 }
 
+function prefer(node: string, weight: number) {
+  const matchExpressions = [{ key: "kubernetes.io/hostname", operator: "In", values: [node] }];
+  return { weight, preference: { matchExpressions } };
+}
+
 /** With the pod's own environment, and a token that is bound to it. */
 async function attempt(lab: Lab, name: string, args: string[], podSpec: object = {}) {
   const { spec } = structuredClone(CRON_JOB.spec.jobTemplate);
@@ -74,20 +79,22 @@ it("a CronJob's pods upgrade every node, their own included", async () => {
     // The lab's folder, with the state and the snapshots, stands for the share.
     const [container] = structuredClone(CRON_JOB.spec.jobTemplate.spec.template.spec.containers);
     container.volumeMounts.find(({ name }) => name === "snapshots").mountPath = lab.context.directory;
-    const handedOver: string[] = [];
-    for (;;) {
-      const { exitCode, output, node } = await attempt(lab, `try-${handedOver.length}`, UP, {
-        containers: [container],
-      });
-      expect(handedOver).not.toContain(node);
-      expect(lastRun(lab).nodes[0].node, output).toBe(handedOver.at(-1) ?? "cp-1");
-      if (exitCode === 0) break;
-      expect(lastRun(lab).status, output).toBe("paused");
-      expect(lab.report().nodes[node]).toMatchObject({ cordoned: true, reboots: 0 });
-      handedOver.push(node);
+    // The scheduler breaks a tie at random. These pods want w-1 and then w-2, so only a cordon keeps one off w-1.
+    const preferred = [prefer("w-1", 100), prefer("w-2", 50)];
+    const affinity = { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: preferred } };
+    const attempts = [
+      { node: "w-1", status: "paused", worksOn: ["cp-1", "w-1"] },
+      { node: "w-2", status: "paused", worksOn: ["w-1", "w-2"] },
+      { node: "w-1", status: "succeeded", worksOn: ["w-2"] },
+    ];
+    for (const [index, expected] of attempts.entries()) {
+      const { exitCode, output, node } = await attempt(lab, `try-${index}`, UP, { containers: [container], affinity });
+      const { status, nodes: records } = lastRun(lab);
+      expect({ node, status, worksOn: records.map((record) => record.node) }, output).toEqual(expected);
+      expect(exitCode === 0, output).toBe(status === "succeeded");
+      if (status === "paused") expect(lab.report().nodes[node]).toMatchObject({ cordoned: true, reboots: 0 });
     }
 
-    expect(handedOver).not.toEqual([]);
     const upgraded = { version: "v1.13.9", installs: 1, reboots: 1, cordoned: false };
     expect(lab.report()).toMatchObject({ violations: [], nodes: Object.fromEntries(NAMES.map((n) => [n, upgraded])) });
   });
