@@ -160,6 +160,16 @@ it("hands over no etcd leadership while another node is dead, though Kubernetes 
   expect(log).toMatch(/w-1 boots.*forfeit/is);
 });
 
+it("stages no config on a worker that someone has uncordoned at the end of its drain", async () => {
+  const { log, said } = await playCleanly({
+    cluster: { ...SMALL, workloads: [{ name: "web", kind: "Deployment", replicas: 1, prefers: "w-1" }] },
+    wishes: [{ operation: "config", config: { file: 1 } }],
+    faults: [{ kind: "operator uncordons", at: { from: "evict", call: "event" } }],
+  });
+  expect(said[0]).toContain("someone has uncordoned w-1");
+  expect(log.match(/update \d: applyConfig/g)).toEqual(["update 2: applyConfig"]);
+});
+
 it("waits for a running backup before it goes on with an earlier run's drain", async () => {
   const { statuses } = await playCleanly({
     cluster: { ...SMALL, velero: "w-1" },
