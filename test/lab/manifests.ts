@@ -30,11 +30,13 @@ export function annotated(workload: Manifest, annotations: Record<string, string
 
 /** Parts of a pod's spec. */
 export const pinnedTo = (node: string) => ({ nodeSelector: { "kubernetes.io/hostname": node } });
-export function preferring(node: string): object {
-  const preference = { matchExpressions: [{ key: "kubernetes.io/hostname", operator: "In", values: [node] }] };
-  return {
-    affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] } },
-  };
+/** The first node most. */
+export function preferring(...names: string[]): object {
+  const terms = names.map((node, index) => ({
+    weight: Math.round(100 / (index + 1)),
+    preference: { matchExpressions: [{ key: "kubernetes.io/hostname", operator: "In", values: [node] }] },
+  }));
+  return { affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: terms } } };
 }
 
 export function job(name: string): Manifest {

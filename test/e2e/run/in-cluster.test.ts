@@ -5,7 +5,7 @@ import { expect, it } from "vitest";
 import { parse, parseAllDocuments, stringify } from "yaml";
 import { lastRun, rolls, UP } from "../../drive";
 import { type Lab, withLab } from "../../lab";
-import { budget, deployment, nodes } from "../../lab/manifests";
+import { budget, deployment, nodes, preferring } from "../../lab/manifests";
 
 const [, CRON_JOB] = parseAllDocuments(readFileSync("stacks/cronjob.yaml", "utf8")).map((each) => each.toJS());
 const NAMES = ["cp-1", "w-1", "w-2"];
@@ -22,11 +22,6 @@ async function kubectl(lab: Lab, command: string, input?: object): Promise<strin
   const { exitCode, output, stdout } = await lab.run("kubectl", args, { input: input && JSON.stringify(input) });
   expect(exitCode, output).toBe(0);
   return stdout.trim();
-}
-
-function prefer(node: string, weight: number) {
-  const matchExpressions = [{ key: "kubernetes.io/hostname", operator: "In", values: [node] }];
-  return { weight, preference: { matchExpressions } };
 }
 
 /** With the pod's own environment, and a token that is bound to it. */
@@ -80,15 +75,14 @@ it("a CronJob's pods upgrade every node, their own included", async () => {
     const [container] = structuredClone(CRON_JOB.spec.jobTemplate.spec.template.spec.containers);
     container.volumeMounts.find(({ name }) => name === "snapshots").mountPath = lab.context.directory;
     // The scheduler breaks a tie at random. These pods want w-1 and then w-2, so only a cordon keeps one off w-1.
-    const preferred = [prefer("w-1", 100), prefer("w-2", 50)];
-    const affinity = { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: preferred } };
+    const podSpec = { containers: [container], ...preferring("w-1", "w-2") };
     const attempts = [
       { node: "w-1", status: "paused", worksOn: ["cp-1", "w-1"] },
       { node: "w-2", status: "paused", worksOn: ["w-1", "w-2"] },
       { node: "w-1", status: "succeeded", worksOn: ["w-2"] },
     ];
     for (const [index, expected] of attempts.entries()) {
-      const { exitCode, output, node } = await attempt(lab, `try-${index}`, UP, { containers: [container], affinity });
+      const { exitCode, output, node } = await attempt(lab, `try-${index}`, UP, podSpec);
       const { status, nodes: records } = lastRun(lab);
       expect({ node, status, worksOn: records.map((record) => record.node) }, output).toEqual(expected);
       expect(exitCode === 0, output).toBe(status === "succeeded");
